@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from imageshards.readers.load_torch import load_torch
     from imageshards.readers.tf_data import load
     from imageshards.rows import Rejection, Row
+    from imageshards.training.predictor import Predictor
 
 # Imported on first use: Beam and TensorFlow take seconds.
 _HOMES = {
@@ -25,6 +26,7 @@ _HOMES = {
     "iter_arrays": "readers.arrays",
     "Arrays": "readers.arrays",
     "Embedder": "readers.embedder",
+    "Predictor": "training.predictor",
     "Rejection": "rows",
     "Row": "rows",
     "EmbedImages": "launch.transforms",
@@ -40,6 +42,7 @@ __all__ = [
     "Error",
     "InputError",
     "JobError",
+    "Predictor",
     "ReadRows",
     "Rejection",
     "Row",

@@ -1,6 +1,8 @@
 """What a job counts. A pipeline cannot read its own metrics, so the counts also travel as data."""
 
+import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from imageshards.rows import Rejection
@@ -23,6 +25,8 @@ _COUNTERS_BY_REASON = {
 _MOST_NAMES = 1000
 _MOST_WARNINGS = 20
 
+# Called with the number of rows in all, and the number done.
+Watcher = Callable[[int, int], None]
 # Height, width, depth and the pixels' type; None where images differ.
 Form = tuple[int | None, int | None, int | None, str | None]
 
@@ -36,6 +40,7 @@ class Counts:
     examples: dict[str, str] = field(default_factory=dict)  # one rejection's detail for each reason
     unknown_labels: Counter[str] = field(default_factory=Counter)
     skipped_files: Counter[str] = field(default_factory=Counter)  # files in folders, by extension
+    skipped_names: set[str] = field(default_factory=set)  # the first of those files
     skipped_lines: set[tuple[str, int, str]] = field(default_factory=set)  # file, line and what it is
     warnings: set[str] = field(default_factory=set)
     # Loads are named, not counted, so that a retried bundle can neither lose nor repeat one.
@@ -60,6 +65,12 @@ class Counts:
         if len(self.skipped_lines) < _MOST_NAMES:
             self.skipped_lines.add((path, line, what))
 
+    def skip_file(self, path: str) -> None:
+        self.skipped_files[os.path.splitext(path)[1].lower() or "with no extension"] += 1
+        self.skipped_names.add(path)
+        if len(self.skipped_names) > 2 * _MOST_NAMES:
+            self.skipped_names = set(sorted(self.skipped_names)[:_MOST_NAMES])
+
     def add_form(self, form: Form | None) -> None:
         if form and self.form and form != self.form:
             form = tuple(a if a == b else None for a, b in zip(form, self.form, strict=True))  # type: ignore[assignment]
@@ -76,6 +87,8 @@ class Counts:
         self.unknown_labels.update(other.unknown_labels)
         if len(self.unknown_labels) > 2 * _MOST_NAMES:
             self.unknown_labels = Counter(dict(self.unknown_labels.most_common(_MOST_NAMES)))
+        if other.skipped_names:
+            self.skipped_names = set(sorted(self.skipped_names | other.skipped_names)[:_MOST_NAMES])
         if other.skipped_lines:
             self.skipped_lines = set(sorted(self.skipped_lines | other.skipped_lines)[:_MOST_NAMES])
         if other.warnings:

@@ -60,11 +60,24 @@ class Options:
         "are found in the data."))
     image_root: PathName | None = field(default=None, metadata=_path(
         "Image root", "The folder that relative image paths start from. Default: the manifest's folder."))
+    input_format: str | None = field(default=None, metadata=_flag(
+        "Input layout", "The input's layout, such as manifest, class_folders, huggingface, coco, yolo or "
+        "voc. Default: recognised.", "[a-z0-9_]+", "a layout's name, such as class_folders"))
+    delimiter: str | None = field(default=None, metadata=_choice(
+        "Delimiter", "What separates a manifest's cells. Default: recognised.",
+        "comma", "semicolon", "tab", "bar", "space"))
+    quotes: str = field(default="csv", metadata=_choice(
+        "Quotation marks", "none takes the quotation marks in a manifest as text.", "csv", "none"))
     uri_column: str | None = field(default=None, metadata=_flag(
         "Image column", "The manifest's column of images, by name or by number from 1. Default: detected."))
     label_column: str | None = field(default=None, metadata=_flag(
         "Label column", "The manifest's column of labels, by name or by number from 1, or 'none'; a+b+c "
         "names columns of 0 and 1, one for each label. Default: detected."))
+    caption_column: str | None = field(default=None, metadata=_flag(
+        "Caption column", "The column of captions, by name or by number from 1. It is kept as 'caption', and "
+        "as KEY.txt in a WebDataset."))
+    target_column: str | None = field(default=None, metadata=_flag(
+        "Target column", "Numeric columns to predict in place of labels, such as price or width+height."))
     uri_suffix: str | None = field(default=None, metadata=_flag(
         "Image name suffix", "Added to each image's name in the manifest, such as .jpg."))
     label_separator: str | None = field(default=None, metadata=_flag(
@@ -74,7 +87,8 @@ class Options:
         "Text encoding", "The encoding of the manifest and the dictionary, by its Python name, such as "
         "shift_jis or cp1251. Default: from the file.", "[A-Za-z0-9_. -]+", "an encoding's name"))
     keep_columns: str | None = field(default=None, metadata=_flag(
-        "Columns to keep", "Input columns to carry into every record, such as caption+licence, or all."))
+        "Columns to keep", "Input columns to carry into every record, by name or number, such as "
+        "caption+licence, or all."))
     allow_private_hosts: bool = field(default=False, metadata=_switch(
         "Allow private hosts", "Let an http(s) URI in a row reach loopback, private and link-local "
         "addresses."))
@@ -152,6 +166,8 @@ class Options:
             raise InputError("beam_args must be a list of flags, such as ['--direct_num_workers=2'].")
         if self.split and abs(sum(self.split_percentages) - 100) > 1e-6:
             raise InputError(f"--split {self.split} must add up to 100, as 80/10/10 does.")
+        if self.target_column and (self.input_dict or self.label_column not in (None, "none")):
+            raise InputError("--target_column replaces labels. Drop --label_column and --input_dict.")
         if self.stratify and not self.split:
             raise InputError("--stratify balances the shares of --split. Add one, such as --split 80/10/10.")
         if self.records == "embedding" and (self.resize or self.image_encoding != "jpeg"):

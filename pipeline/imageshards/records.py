@@ -35,3 +35,4 @@ class RecordSpec:
     dimension: int = 0  # 0 without embeddings
     image_encoding: str | None = None  # None without images
     columns: Mapping[str, str] = field(default_factory=dict)  # the kept ones, with their types
+    captions: bool = False  # the column `caption` is each image's caption

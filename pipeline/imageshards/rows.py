@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 SPLITS = ("train", "validation", "test")
 _SPLIT_WORDS = {
@@ -31,6 +31,14 @@ Scalar = bool | int | float | str | bytes | None
 Value = Scalar | tuple[Scalar, ...]
 
 
+class Container(NamedTuple):
+    """The file that holds an image whose location is FILE#NAME."""
+
+    kind: str
+    path_length: int  # of FILE
+    place: tuple[int, ...]  # where in it the image lies, in the kind's own terms
+
+
 # No slots: without them a row is pickled several times faster.
 @dataclass(frozen=True)
 class Row:
@@ -44,14 +52,14 @@ class Row:
     source: str = ""
     line: int = 0
     numbered: bool = False  # the format says that the labels are ids
-    # If `location` is FILE#NAME: the file's kind, the length of its path, and where in it the image lies.
-    member: tuple[Any, ...] | None = None
+    member: Container | None = None
     columns: tuple[tuple[str, Value], ...] = ()  # those of --keep_columns, by name
     untyped: bool = False  # the input has only text, so a column's type follows from all of its cells
     group: str | None = None  # its value in --group_column
     # Names a stretch of a file that is cheap to read only from start to end. One thread fetches the rows
     # of a stream, in the order of their lines.
     stream: str | None = None
+    targets: tuple[str, ...] = ()  # those of `columns` that --target_column names
 
     def rejected(self, reason: str, detail: str) -> "Rejection":
         return Rejection(self.uri, self.source, self.line, reason, detail)

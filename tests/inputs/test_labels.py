@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from imageshards import InputError
-from imageshards.inputs.dictionary import read_dictionary
-from imageshards.labels import Labels, dictionary_text
+from imageshards.dataset.labels import Labels
+from imageshards.inputs.dictionary import dictionary_text, read_dictionary
 
 
 @pytest.mark.parametrize(

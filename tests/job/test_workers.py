@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from imageshards import cores
+from imageshards.environment import cores
 from imageshards.stages import blocks, workers
 from imageshards.stages.blocks import Block, in_order
 from imageshards.stages.workers import Lane, Session

@@ -12,12 +12,16 @@ from imageshards.errors import Error
 # Each is a module here with `add_arguments(parser)` and `main(args)`. Only the one called is imported.
 COMMANDS = {
     "run": "turn labelled images into shards for training",
+    "preview": "show how an input would be read, before any work",
     "demo": "run a complete small job, from nothing",
     "model": "prepare a model once, into a folder that --model accepts offline",
     "inspect": "show a data set's counts, schema and first records",
     "verify": "check every shard against dataset.json",
     "report": "write one HTML page on a data set's health",
     "search": "find the records nearest to an image or to some words",
+    "train": "fit a classifier or a regressor on a data set's embeddings",
+    "predict": "label new images with what train wrote",
+    "export": "write what train wrote as a SavedModel, a .tflite or an .onnx file",
 }
 
 
@@ -29,7 +33,7 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _dispatch(argv: list[str], own_process: bool) -> int:
+def _dispatch(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         "imageshards", description="Turn labelled images into training-ready data.", allow_abbrev=False
     )
@@ -43,7 +47,7 @@ def _dispatch(argv: list[str], own_process: bool) -> int:
             module.add_arguments(command)
     if argv[:1] == ["run"]:
         args, rest = parser.parse_known_args(argv)
-        args.beam_args, args.own_process = rest, own_process
+        args.beam_args = rest
     else:
         args = parser.parse_args(argv or ["--help"])
     return int(module.main(args))
@@ -53,13 +57,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 the job or a check failed, 2 the call or its input is wrong."""
     terminal.set_up()
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv), own_process=argv is None)
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except Error as error:
         terminal.say(f"imageshards: error: {error}", sys.stderr)
         return error.exit_status
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except KeyboardInterrupt:
         terminal.say(
             "\nimageshards: interrupted. The same command goes on from what was finished.", sys.stderr

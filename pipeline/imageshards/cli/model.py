@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from imageshards import storage
 from imageshards.cli import sampling
+from imageshards.cli.terminal import say
 from imageshards.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def main(args: argparse.Namespace) -> int:
         raise InputError(f"{args.model} is in {model.precision}. For float32, start from {model.source}.")
     else:
         model = transfer.save(model, folder)
-    print(_summary(model))
+    say(_summary(model))
     return 0
 
 

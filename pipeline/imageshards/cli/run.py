@@ -7,13 +7,12 @@ import time
 from collections.abc import Iterator
 
 from imageshards import options, storage
-from imageshards.cli.starting import warm_up
 from imageshards.cli.terminal import children_muted, progress_bar, say
 from imageshards.dataset.cards import config_in_card
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import Summary
 from imageshards.dataset.usage import usage_lines
-from imageshards.wording import amount, counted
+from imageshards.dataset.wording import amount, counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +34,7 @@ def describe(summary: Summary, prefix: Prefix, seconds: float, config: str | Non
     took = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     shards = counted(len(summary.shards), "shard")
     yield f"Wrote {counted(summary.records, 'record')} to {shards} ({amount(size)}) in {took}."
+    yield f"  layout     {summary.layout}"
     for split in summary.splits:
         pattern = f"{prefix}-{split.name}-*" if split.name else f"{prefix}-*"
         yield f"  {split.name or 'shards':<11}{pattern}" + (f"  ({split.records:,})" if split.name else "")
@@ -49,6 +49,8 @@ def describe(summary: Summary, prefix: Prefix, seconds: float, config: str | Non
     yield f"  labels     {listed}" + (
         f"; {counted(unlabelled, 'record')} with none" if unlabelled and names else ""
     )
+    if summary.targets:
+        yield f"  targets    {', '.join(summary.targets)}"
     if summary.unknown_labels:
         yield f"  unknown    not in the dictionary, so dropped: {_most(summary.unknown_labels, quote=True)}"
     if summary.rejected:
@@ -64,11 +66,9 @@ def describe(summary: Summary, prefix: Prefix, seconds: float, config: str | Non
     yield from (f"Warning: {warning}" for warning in summary.warnings)
 
 
-def run_job(given: options.Options, own_process: bool = False) -> Summary | None:
+def run_job(given: options.Options) -> Summary | None:
     """Runs a job with a progress bar, and prints its summary."""
     started = time.monotonic()
-    if own_process:
-        warm_up(given)
     from imageshards.launch.launch import launch
 
     has_children = any("multi_processing" in argument for argument in given.beam_args)
@@ -85,6 +85,6 @@ def run_job(given: options.Options, own_process: bool = False) -> Summary | None
 
 def main(args: argparse.Namespace) -> int:
     given = options.from_arguments(args, beam_args=tuple(args.beam_args))
-    if not run_job(given, args.own_process):
+    if not run_job(given):
         say(f"Handed over. When the job has ended: imageshards verify {shlex.quote(str(given.output_path))}")
     return 0

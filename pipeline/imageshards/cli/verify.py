@@ -5,7 +5,7 @@ import argparse
 from imageshards.cli.terminal import say
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import read_summary
-from imageshards.wording import counted
+from imageshards.dataset.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

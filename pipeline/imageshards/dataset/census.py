@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from imageshards.columns import KeptColumn, common_type, kept_columns, type_of
+from imageshards.dataset.labels import Labels
 from imageshards.dataset.plan import Plan
 from imageshards.errors import InputError
-from imageshards.labels import Labels
 from imageshards.rows import Row
 
 MOST_LABELS = 100_000
@@ -19,12 +19,14 @@ class Census:
     splits: Counter[str | None] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
     columns: dict[str, str] = field(default_factory=dict)  # their types
+    targets: tuple[str, ...] = ()
     lines_hash: int = 0
     plain_files: bool = True  # every image is a file whose version can be asked for without reading it
 
     def add_rows(self, rows: Iterable[Row], with_labels: bool) -> None:
         labels, columns = self.labels, self.columns
         for row in rows:
+            self.targets = self.targets or row.targets
             for label in row.labels if with_labels else ():
                 labels[label] += 1
             for name, value in row.columns:
@@ -34,6 +36,7 @@ class Census:
     def add(self, other: "Census") -> "Census":
         self.splits.update(other.splits)
         self.labels.update(other.labels)
+        self.targets = max(self.targets, other.targets)
         self.lines_hash += other.lines_hash
         self.plain_files &= other.plain_files
         for name, kind in other.columns.items():
@@ -59,6 +62,7 @@ class Layout:
     columns: tuple[KeptColumn, ...]
     warnings: tuple[str, ...]
     lines_hash: int
+    targets: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class LayoutRules:
             labels = Labels.found(set(census.labels), earlier_labels)
         else:
             labels = Labels(self.dictionary, from_dictionary=True)
-        columns = kept_columns(census.columns, self.with_images)
+        columns = kept_columns(census.columns | dict.fromkeys(census.targets, "float64"), self.with_images)
         warnings = [
             f"Records have a field of their own called {column.source!r}, so that column is {column.name!r}."
             for column in columns
@@ -86,4 +90,7 @@ class LayoutRules:
                 f"{census.splits[None]:,} rows name no split, and went to train. --split divides them."
             )
         warnings += sorted(labels.warnings())[:10]
-        return Layout(census.splits.total(), plan, labels, columns, tuple(warnings), census.lines_hash)
+        renamed = {column.source: column.name for column in columns}
+        targets = tuple(renamed[name] for name in census.targets)
+        rows = census.splits.total()
+        return Layout(rows, plan, labels, columns, tuple(warnings), census.lines_hash, targets)

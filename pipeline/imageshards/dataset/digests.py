@@ -17,7 +17,7 @@ def hash_of(*values: object) -> int:
 
 
 def lines_hash(rows: Iterable[Row], rejections: Iterable[Rejection], counts: Counts) -> int:
-    noted = counts.counters, counts.skipped_files, sorted(counts.warnings)
+    noted = counts.counters, counts.skipped_files, sorted(counts.warnings), sorted(counts.skipped_names)
     return hash_of(list(map(_fields_of, rows)), list(rejections), noted)
 
 

@@ -38,7 +38,7 @@ class Shard:
 class Split:
     name: str | None
     records: int
-    unlabelled: int
+    unlabelled: int  # with targets: the records that lack one
     label_counts: list[int]  # by label id
 
 
@@ -48,6 +48,7 @@ class Summary:
 
     format_version: int = FORMAT_VERSION
     run_id: str = ""
+    version: int = 1
     records: int
     rejected: int
     labels: list[str]
@@ -56,11 +57,14 @@ class Summary:
     image: dict[str, Any] | None = None
     output_format: str = "tfrecord"
     columns: dict[str, str] = field(default_factory=dict)  # the kept ones, with their types
+    targets: list[str] = field(default_factory=list)  # those of `columns` that stand in place of labels
+    layout: str | None = None  # of the input
     settings: dict[str, Any] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)  # of the rows with the settings, and of the images
     counters: dict[str, int] = field(default_factory=dict)
     rejections: dict[str, int] = field(default_factory=dict)
     unknown_labels: dict[str, int] = field(default_factory=dict)
+    skipped_files: list[str] = field(default_factory=list)
     skipped_lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     splits: list[Split] = field(default_factory=list)
@@ -70,7 +74,8 @@ class Summary:
 def record_spec(summary: Summary) -> RecordSpec:
     dimension = summary.model["dimension"] if summary.model else 0
     encoding = summary.image["encoding"] if summary.image else None
-    return RecordSpec(summary.labels, summary.multi_label, dimension, encoding, summary.columns)
+    captions = bool(summary.settings.get("caption_column"))
+    return RecordSpec(summary.labels, summary.multi_label, dimension, encoding, summary.columns, captions)
 
 
 def to_json(summary: Summary) -> bytes:

@@ -15,7 +15,7 @@ from imageshards import storage
 from imageshards.dataset import cards, ownership
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import Summary, to_json
-from imageshards.labels import dictionary_text
+from imageshards.inputs.dictionary import dictionary_text
 
 _PROPOSAL = "swap.json"
 

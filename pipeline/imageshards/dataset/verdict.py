@@ -39,6 +39,7 @@ class OutputSettings:
     flags: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # only to be recorded
     warnings: tuple[str, ...] = ()
     dictionary: tuple[str, ...] | None = None
+    input_layout: str | None = None
 
     def summed_up(self) -> str:
         """With Pillow's version, since another may read a file that this one rejects."""
@@ -48,7 +49,7 @@ class OutputSettings:
         """Two shards of one name hold the same records if this is equal and their images are."""
         labels = list(spec.labels) if FORMATS[self.output_format].names_labels else []
         about = self.output_format, self.recipes, labels, spec.multi_label, dict(spec.columns)
-        return digest(about, rows_hash)
+        return digest(about, rows_hash, *["captions"] * spec.captions)
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: s
     warnings = [*settings.warnings, *sorted(counts.warnings), *layout.warnings]
     if counts.skipped_files:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.skipped_files.items()))
-        warnings.append(f"Files that are not images were skipped: {kinds}.")
+        named = ", ".join(path.rpartition("/")[2] for path in sorted(counts.skipped_names)[:3])
+        warnings.append(f"Files were skipped: {kinds}" + (f", such as {named}." if named else "."))
     return Summary(
         run_id=run_id,
         records=counts.records.total(),
@@ -94,6 +96,8 @@ def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: s
         image=image,
         output_format=settings.output_format,
         columns={column.name: column.type for column in layout.columns},
+        targets=list(layout.targets),
+        layout=settings.input_layout,
         settings=dict(settings.flags),
         digests={
             "rows": digest(settings.summed_up(), layout.lines_hash),
@@ -103,6 +107,7 @@ def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: s
         | {"model_loads": len(counts.model_loads)},
         rejections=commonest_first(counts.reasons),
         unknown_labels=commonest_first(counts.unknown_labels, 100),
+        skipped_files=[redact(path) for path in sorted(counts.skipped_names)],
         skipped_lines=[
             redact(path) + f", line {n}: {what}" for path, n, what in sorted(counts.skipped_lines)
         ],

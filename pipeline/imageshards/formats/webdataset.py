@@ -54,6 +54,9 @@ def _members(record: Record, spec: RecordSpec) -> Iterator[tuple[str, bytes]]:
         yield "npy", _npy(record.embedding)
     if spec.labels and not spec.multi_label:
         yield "cls", str(max(ids, default=-1)).encode()
+    if spec.captions:
+        caption = record.columns["caption"]
+        yield "txt", ("" if caption is None else str(caption)).encode()
     yield "json", json.dumps(about | {name: _to_json(record.columns[name]) for name in spec.columns}).encode()
 
 
@@ -129,6 +132,8 @@ class WebDataset(OutputFormat):
             members["npy"] = {"sequence": "float32"}
         if spec.labels and not spec.multi_label:
             members["cls"] = {"dtype": {"class_label": {"names": class_names(spec.labels)}}}
+        if spec.captions:
+            members["txt"] = {"dtype": "string"}
         fields = [{"name": name, **_declared(kind)} for name, kind in {**about, **spec.columns}.items()]
         members |= {
             "json": {"struct": fields},

@@ -11,7 +11,7 @@ from imageshards.counts import Counts
 from imageshards.errors import InputError
 from imageshards.images.decode import MAX_BYTES
 from imageshards.images.pictures import ArrayPicture, FilePicture
-from imageshards.rows import Rejection, Row, Unusable, quick_row, split_named
+from imageshards.rows import Container, Rejection, Row, Unusable, quick_row, split_named
 
 SAMPLE_ROWS = 300  # the first rows of a file, from which its layout is read
 Picture = FilePicture | ArrayPicture
@@ -36,6 +36,11 @@ class InputSettings:
     encoding: str | None = None
     keep_columns: str | None = None
     group_column: str | None = None
+    input_format: str | None = None
+    delimiter: str | None = None
+    quotes: str = "csv"
+    caption_column: str | None = None
+    target_column: str | None = None
     own_files: str | None = None  # the output's side folder, in which nothing is an image
 
     @classmethod
@@ -53,6 +58,9 @@ class InputSettings:
 @runtime_checkable  # Beam checks annotated arguments with issubclass
 class Input(Protocol):
     """An input that has been recognised. It is pickled to the workers."""
+
+    def layout_name(self) -> str:
+        """As --input_format spells it."""
 
     def chunks(self) -> Iterator[Any]:
         """Small descriptions of the input's files or folders, which can be read apart from one another."""
@@ -174,4 +182,4 @@ class Kind:
         """The row for an image inside `file`. `fetch` is given `name` and `place` again."""
         fields = {"key": f"{file.name}#{name}", **fields, "split": fields.get("split") or file.split}
         where = {"uri": f"{file.spelled}#{name}", "location": f"{file.path}#{name}", "source": file.path}
-        return quick_row({**where, **fields, "member": (self.name, len(file.path), *place)})
+        return quick_row({**where, **fields, "member": Container(self.name, len(file.path), place)})

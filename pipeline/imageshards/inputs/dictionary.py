@@ -1,13 +1,14 @@
 """Lists of labels: the user's, and the one beside a data set of ours."""
 
 import re
+from collections.abc import Iterable
 
 from imageshards import storage
 from imageshards.errors import InputError
 from imageshards.inputs.packed import reading
 from imageshards.inputs.text import read_lines
-from imageshards.labels import PADDING
 
+PADDING = ",;\t "  # a spreadsheet pads a column with its delimiter
 SHARD_NAME = re.compile(r"(.+?)(-(?:train|validation|test))?-\d{5}-of-\d{5}\.[a-z.]+")
 
 
@@ -34,6 +35,14 @@ def read_dictionary(path: str, encoding: str | None = None) -> tuple[str, ...]:
     if names := _names(path, None if encoding and storage.exists(path) and _is_utf8(path) else encoding):
         return names
     raise InputError(f"{path} has no labels. Write one on each line, or leave out --input_dict.")
+
+
+def dictionary_text(names: Iterable[str]) -> str:
+    """What `read_dictionary` reads back as these names."""
+    quoted = (
+        '"' + n.replace('"', '""') + '"' if n.startswith('"') or n != n.rstrip(PADDING) else n for n in names
+    )
+    return "".join(name + "\n" for name in quoted)
 
 
 def names_beside(shard: str) -> tuple[str, ...] | None:

@@ -28,7 +28,7 @@ def _kind_at(path: str) -> Kind | None:
 def _holder(row: Row, run_id: str) -> tuple[Kind, int, tuple[int, ...]] | None:
     """If the image is inside another file: that file's kind, the length of its path, and the place in it."""
     if row.member:
-        return kinds.BY_NAME[row.member[0]], row.member[1], row.member[2:]
+        return kinds.BY_NAME[row.member.kind], row.member.path_length, row.member.place
     if "#" not in row.location:
         return None
     if storage.host_of(row.location):  # only a plain download keeps to the rules for a row's URL

@@ -27,6 +27,9 @@ class Files:
     pattern: str | None = None  # a glob
     deep: bool | None = None  # set if the input is `folder`: whether folders inside it count
 
+    def layout_name(self) -> str:
+        return self.kind
+
     @property
     def _kind(self) -> Kind:
         return kinds.BY_NAME[self.kind]

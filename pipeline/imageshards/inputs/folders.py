@@ -67,6 +67,9 @@ class Folder:
     settings: InputSettings
     layout: FolderLayout
 
+    def layout_name(self) -> str:
+        return "class_folders"
+
     def chunks(self) -> Iterator[_Part]:
         return self._parts(self.path)
 

@@ -101,7 +101,14 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
         layout=LayoutRules(options.seed, options.num_shards, bool(image_spec), dictionary),
         loader=Loader(run.id, recipes, web, options.max_failure_ratio),
         output=OutputSettings(
-            options.output_format, described, encoding, recipes.names, flags, warnings, dictionary
+            options.output_format,
+            described,
+            encoding,
+            recipes.names,
+            flags,
+            warnings,
+            dictionary,
+            source.layout_name(),
         ),
         model=model,
         engine=options.engine,

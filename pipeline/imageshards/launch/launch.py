@@ -8,15 +8,14 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from imageshards import storage
+from imageshards.counts import Watcher
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import Summary, read_summary
 from imageshards.errors import InputError, JobError
 from imageshards.launch import dataflow, runners
 from imageshards.launch.job import prepare_job
-from imageshards.launch.shortcuts import take_shortcuts
 from imageshards.launch.watching import open_status, plain_errors, watching
 from imageshards.options import Options
-from imageshards.progress import Watcher
 from imageshards.stages.graph import build
 from imageshards.stages.status import Run
 
@@ -36,8 +35,6 @@ def launch(options: Options, watcher: Watcher = lambda total, done: None) -> Sum
     beam_options = runners.pipeline_options(options, prefix)
     storage.temporary_folder()
     pipeline = _pipeline(beam_options)
-    if runners.is_local(beam_options):
-        take_shortcuts(pipeline.options)
     refusals = dataflow.explain_refusals if runners.is_dataflow(beam_options) else contextlib.nullcontext
     with open_status(beam_options, prefix, run_id) as status:
         build(pipeline, prepare_job(options, Run(run_id, prefix, status), beam_options))

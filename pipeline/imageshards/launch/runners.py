@@ -19,8 +19,8 @@ from apache_beam.options.pipeline_options import (
 )
 
 from imageshards import models, storage
-from imageshards.cores import usable_cores
 from imageshards.dataset.prefix import Prefix
+from imageshards.environment.cores import usable_cores
 from imageshards.errors import InputError
 from imageshards.launch import dataflow
 from imageshards.options import FLAGS, Options

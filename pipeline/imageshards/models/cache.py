@@ -19,10 +19,6 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute() / "imageshards"
 
 
-def in_cache(key: str) -> Manifest | None:
-    return _whole(cache_folder() / "models" / key)
-
-
 def cached(key: str, build: Callable[[Path, Path], None]) -> Manifest:
     """The cache's entry for `key`. If it is absent or damaged, `build(folder, scratch)` makes it first."""
     entry = cache_folder() / "models" / key

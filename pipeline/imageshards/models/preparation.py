@@ -9,7 +9,7 @@ from pathlib import Path
 from imageshards import storage
 from imageshards.errors import InputError
 from imageshards.models import catalog
-from imageshards.models.cache import cached, in_cache
+from imageshards.models.cache import cached
 from imageshards.models.child import ChildCrashed, run_child
 from imageshards.models.convert.processor import PROCESSOR_FILE
 from imageshards.models.engines import check_engine
@@ -41,15 +41,6 @@ def prepare(source: str, image_size: int | None = None, engine: str = "auto") ->
             "Using TensorFlow, since OpenVINO cannot run %s: %s", model.source, model.openvino_problem
         )
     return model
-
-
-def find_prepared(source: str, image_size: int | None) -> Model | None:
-    """The model, if it needs neither a download nor a conversion."""
-    origin = catalog.locate(source)
-    if manifest := Manifest.read(origin.location) if origin.kind == "folder" else None:
-        return manifest.model
-    manifest = in_cache(_cache_key(origin, _files_of(origin), image_size))
-    return manifest.model if manifest else None
 
 
 def _in_place(manifest: Manifest, image_size: int | None) -> Model:

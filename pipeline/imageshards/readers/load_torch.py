@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from imageshards.environment.extras import require
 from imageshards.errors import InputError
-from imageshards.extras import require
 from imageshards.readers.selection import Feature, ImageSize, Unlabelled, select
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from more_itertools import constrained_batches
 from PIL import Image
 
 from imageshards import storage
-from imageshards.cores import usable_cores
 from imageshards.dataset.summary import Shard
+from imageshards.environment.cores import usable_cores
 from imageshards.errors import Error
 from imageshards.images.decode import RESAMPLING, decoding, open_image, orientation, render
 from imageshards.images.jpeg import fit

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from imageshards.cores import usable_cores
+from imageshards.environment.cores import usable_cores
 from imageshards.report.alignment import Match
 from imageshards.report.altered import damaged_rows, find_altered
 from imageshards.report.catalog import Catalog, Entry

@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from imageshards.dataset.wording import counted
 from imageshards.readers.pictures import Pictures
 from imageshards.report import classifier, space, verdict
 from imageshards.report.classifier import Evaluation
@@ -24,7 +25,6 @@ from imageshards.report.phases import Tracker
 from imageshards.report.suggestions import Suggestion
 from imageshards.report.suspects import LIKELY_MARGIN, Suspect
 from imageshards.report.thumbnails import CARD_SIDE, DOT_SIDE, thumbnails
-from imageshards.wording import counted
 
 _GROUPS, _OF_A_GROUP = 60, 4
 _SUSPECTS, _FEWEST_SUSPECTS, _OUTLIERS = 60, 6, 12

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from imageshards import storage
+from imageshards.dataset.wording import counted
 from imageshards.errors import Error
 from imageshards.inputs import InputSettings, open_input
 from imageshards.inputs.base import NoColumns
@@ -12,7 +13,6 @@ from imageshards.readers.dataset import Dataset
 from imageshards.report.catalog import Entry
 from imageshards.report.phases import Tracker
 from imageshards.rows import Row, Value
-from imageshards.wording import counted
 
 CLEANED = "cleaned.csv"
 Columns = Mapping[str, Value]

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from imageshards.dataset.wording import counted
 from imageshards.report import classifier, labelling, neighbours, space
 from imageshards.report.cleaned import is_model_labelled
 from imageshards.report.findings import Findings
 from imageshards.report.kinds import FLAWS
-from imageshards.wording import counted
 
 _UNEVEN = 5
 _WEAK_ACCURACY = 0.7

@@ -13,10 +13,9 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.utils.shared import Shared
 
-from imageshards.cores import threads_for
+from imageshards.environment.cores import threads_for
 from imageshards.item import Item
-from imageshards.models import Model
-from imageshards.models.preloading import take_engine
+from imageshards.models import Model, load_engine
 from imageshards.stages.base import Overlapping, PCollection, Stage
 from imageshards.stages.load import Batch
 from imageshards.stages.status import Status
@@ -38,7 +37,7 @@ class _LoadedModel:
     """A process's one copy."""
 
     def __init__(self, model: Model, engine: str, processes: int | None) -> None:
-        self.engine = take_engine(model, engine, threads_for(processes))
+        self.engine = load_engine(model, engine, threads_for(processes))
         self.name = uuid.uuid4().hex
         self.counted = threading.Lock()  # taken, for good, by the DoFn that counts this load
 

@@ -11,7 +11,7 @@ from imageshards import storage
 from imageshards.checkpoints.moved import MovedImages
 from imageshards.checkpoints.parts import PART_BYTES
 from imageshards.checkpoints.pieces import Recipes
-from imageshards.cores import threads_for
+from imageshards.environment.cores import threads_for
 from imageshards.images.pictures import FilePicture
 from imageshards.inputs.fetching import Found, find_picture
 from imageshards.item import Checkpoint, Item, Piece, quickly

@@ -58,6 +58,8 @@ def count_records(items: Sequence[Item], recipes: Recipes, counts: Counts) -> No
         counts.labels.update({(split, label): records for label in ids or (None,)})
         counts.multi_label |= len(ids) > 1
     for item in items:
+        if item.row.targets and None not in map(dict(item.row.columns).get, item.row.targets):
+            counts.labels[split_of(item.shard), None] -= 1  # its targets stand for a label
         counts.shard_hashes[item.shard] += row_hash(item)
 
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import google_crc32c
 
-from imageshards import extras
+from imageshards.environment import extras
 from imageshards.storage.base import (
     REQUESTER_PAYS,
     Entry,
@@ -87,6 +87,17 @@ def _crc32c(file: BinaryIO) -> str:
     return base64.b64encode(crc.digest()).decode()
 
 
+def _refused(code: str, status: int, refusal: str) -> StorageError:
+    unsigned = _client().meta.config.signature_version is botocore.UNSIGNED
+    if code in _BAD_CREDENTIALS or status == 401 or (code == "AccessDenied" and unsigned):
+        with _lock:
+            _clients.clear()  # the next request looks for credentials afresh
+        return StorageError(f"credentials are missing, wrong or expired ({refusal}). {_LOG_IN}")
+    if code == "AccessDenied":
+        return Forbidden(f"permission denied ({refusal})")
+    return StorageError(f"S3 refused ({refusal})")
+
+
 class S3(Buckets):
     def explain(self, error: Exception, verb: str, path: str) -> StorageError | None:
         if isinstance(error, _BROKEN_TRANSFERS):
@@ -109,14 +120,7 @@ class S3(Buckets):
                 self.download(path, 0, 1, None)
             except Exception as second:
                 return self.explain(second, verb, path)
-        unsigned = _client().meta.config.signature_version is botocore.UNSIGNED
-        if code in _BAD_CREDENTIALS or status == 401 or (code == "AccessDenied" and unsigned):
-            with _lock:
-                _clients.clear()  # the next request looks for credentials afresh
-            return StorageError(f"credentials are missing, wrong or expired ({refusal}). {_LOG_IN}")
-        if code == "AccessDenied":
-            return Forbidden(f"permission denied ({refusal})")
-        return StorageError(f"S3 refused ({refusal})")
+        return _refused(code, status, refusal)
 
     def fetch(
         self, path: str, known_version: str | None, limit: int, reserve: Reserve, web: WebRules

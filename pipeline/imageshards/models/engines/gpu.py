@@ -7,8 +7,8 @@ import importlib.util
 import logging
 import os
 
+from imageshards.environment.quiet import import_tensorflow
 from imageshards.errors import JobError
-from imageshards.quiet import import_tensorflow
 
 log = logging.getLogger("imageshards")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from imageshards.environment.quiet import import_tensorflow
 from imageshards.models.engines.base import Engine, fill
-from imageshards.quiet import import_tensorflow
 
 tf = import_tensorflow()
 

@@ -10,7 +10,6 @@ _LARGEST_OWN_ID = 99_999
 _HEADING = re.compile(r"(labels?|class(es)?|categor(y|ies))([ _]?names?)?:?|names?", re.IGNORECASE)
 _FLOAT = re.compile(r"-?[0-9]{1,18}(\.[0-9]{0,30}(e\+[01][0-9])?|,00?)")
 _BLANK = re.compile(r"-1|nan|NaN|NA|<NA>|#?N/A|null|NULL|None")
-PADDING = ",;\t "  # a spreadsheet pads a column with its delimiter
 
 
 def _composed(name: str) -> str:
@@ -62,14 +61,6 @@ def _natural(name: str) -> tuple[list[tuple[int, str] | str], str]:
     # Numbers are compared by length, then as text, so that no length is too great.
     parts = re.split(r"([0-9]+)", name.casefold())
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p for i, p in enumerate(parts)], name
-
-
-def dictionary_text(names: Iterable[str]) -> str:
-    """What `read_dictionary` reads back as these names."""
-    quoted = (
-        '"' + n.replace('"', '""') + '"' if n.startswith('"') or n != n.rstrip(PADDING) else n for n in names
-    )
-    return "".join(name + "\n" for name in quoted)
 
 
 class Labels:

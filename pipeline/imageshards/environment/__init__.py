@@ -1,0 +1,1 @@
+"""What the process that we run in has: its cores, the optional packages, and TensorFlow."""

@@ -1,0 +1,1 @@
+"""A linear head on a data set's embeddings: fitting it, predicting with it and exporting it."""
