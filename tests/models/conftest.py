@@ -41,3 +41,10 @@ def embed():
             loaded.close()
 
     return embed
+
+
+@pytest.fixture(scope="session")
+def saturates():
+    from imageshards.models.engines.saturation import int8_saturates
+
+    return int8_saturates()

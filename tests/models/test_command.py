@@ -1,7 +1,9 @@
 """`imageshards model`, and int8."""
 
 import argparse
+import json
 import os
+import platform
 import subprocess
 import sys
 
@@ -54,7 +56,8 @@ def int8_run(prepared, tiny_model, images, tmp_path_factory):
     (root / "watcher" / "sitecustomize.py").write_text(WATCHER)
     # Either library would keep quiet by itself if it saw that this is CI.
     environment = {name: value for name, value in os.environ.items() if name not in ("CI", "NNCF_CI")}
-    environment |= {"HOME": root / "home", "PYTHONPATH": root / "watcher", "WATCH_LOG": root / "log"}
+    path = os.pathsep.join([str(root / "watcher"), *sys.path])
+    environment |= {"HOME": root / "home", "PYTHONPATH": path, "WATCH_LOG": root / "log"}
     flags = ["--precision", "int8", "--input_path", root / "photos"]
     output = subprocess.check_output(
         [sys.executable, "-c", MAIN, tiny_model, root / "model", *flags], env=environment
@@ -74,17 +77,28 @@ def test_a_model_is_saved_and_described(prepared, tiny_model, folder, capsys):
     assert f"--model {folder} " in capsys.readouterr().out
 
 
-def test_int8_is_close_to_float32_but_another_model(int8, prepared, embed, images, expected):
+def test_int8_is_close_to_float32_but_another_model(int8, prepared, embed, images, expected, saturates):
     assert (int8.source, int8.precision) == (prepared.source, "int8")
     assert int8.fingerprint != prepared.fingerprint
-    assert 1e-4 < np.abs(embed(int8, images) - expected).max() < 0.1 * np.abs(expected).max()
+    assert 1e-4 < np.abs(embed(int8, images) - expected).max() < (0.35 if saturates else 0.1)
 
 
 def test_int8s_agreement_is_measured_on_other_images(int8, int8_run):
     agreement = int8.describe()["agreement"]
     assert (agreement["calibration_images"], agreement["images"]) == (20, 10)
-    assert 0.99 < agreement["worst_cosine"] <= agreement["mean_cosine"] < 1
+    assert 0.999 < agreement["worst_cosine"] <= agreement["mean_cosine"] < 1
     assert f"10 other images: mean {agreement['mean_cosine']:.4f}" in (int8_run / "stdout").read_text()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 saturates")
+def test_any_x86_measures_the_saturation_and_warns_of_it(int8, int8_run):
+    saturation = int8.saturation
+    assert 0.98 < saturation.worst_with_vnni < saturation.mean_with_vnni < 0.998
+    assert saturation.mean_with_float32 == pytest.approx(saturation.mean_with_vnni, abs=0.001)
+    printed = (int8_run / "stdout").read_text()
+    assert f"with and without VNNI: mean {saturation.mean_with_vnni:.4f}" in printed
+    assert "Warning: the two kinds of processor" in printed
+    assert "saturation" not in json.loads((int8_run / "model/imageshards.json").read_text())
 
 
 def test_no_telemetry_is_loaded_sent_or_configured(int8_run):

@@ -82,15 +82,15 @@ def test_a_handle_goes_to_the_hub_client_and_not_to_the_web_storage(children, sc
 
 
 @pytest.mark.parametrize(
-    ("precision", "engine", "tolerance"),
-    [("float32", "openvino", 1e-5), ("float32", "tensorflow", 1e-5), ("int8", "auto", 0.2)],
+    ("precision", "engine"), [("float32", "openvino"), ("float32", "tensorflow"), ("int8", "auto")]
 )
 def test_a_folder_of_the_first_release_still_runs(
-    prepared, embed, images, expected, precision, engine, tolerance
+    prepared, embed, images, expected, saturates, precision, engine
 ):
     """They hold the tiny model, as `imageshards model` of commit b7a210d prepared it."""
     model = models.prepare(str(Path(__file__).with_name("format_1") / precision))
     assert (model.precision, model.fingerprint == prepared.fingerprint) == (precision, precision == "float32")
+    tolerance = 1e-5 if precision == "float32" else 0.33 if saturates else 0.05
     np.testing.assert_allclose(embed(model, images, engine), expected, atol=tolerance)
 
 

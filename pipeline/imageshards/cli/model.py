@@ -77,8 +77,24 @@ def _summary(model: "Model") -> str:
             f"  cosine with float32 on {agreement.images} other images: "
             f"mean {agreement.mean_cosine:.4f}, worst {agreement.worst_cosine:.4f}"
         )
-        if agreement.mean_cosine < _DOUBTFUL_AGREEMENT:
-            lines.append("  That is low. Compare your task's accuracy with float32 before you rely on this.")
+        lowest = agreement.mean_cosine
+        if saturation := model.saturation:
+            lowest = min(lowest, saturation.mean_with_float32)
+            lines += [
+                f"    on x86 without VNNI: mean {saturation.mean_with_float32:.4f}, "
+                f"worst {saturation.worst_with_float32:.4f}",
+                f"  cosine between processors with and without VNNI: mean {saturation.mean_with_vnni:.4f}, "
+                f"worst {saturation.worst_with_vnni:.4f}",
+            ]
+        if model.saturation_matters:
+            lines.append(
+                "  Warning: the two kinds of processor differ by more than int8 does from float32. Embed, "
+                "train and serve on one kind."
+            )
+        if lowest < _DOUBTFUL_AGREEMENT:
+            lines.append(
+                "  The cosine with float32 is low. Compare your task's accuracy with float32's first."
+            )
         lines.append(
             "  To serve these embeddings, use imageshards.Embedder: any SavedModel there is float32."
         )

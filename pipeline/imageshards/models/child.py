@@ -35,6 +35,8 @@ def run_child(task: str, scratch: Path, **arguments: Any) -> None:
         "TFHUB_MODEL_LOAD_FORMAT": "COMPRESSED",
     }
     environment.pop("TF_USE_LEGACY_KERAS", None)
+    if arguments.get("precision") == "int8":
+        environment["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # so that any x86 can measure what saturation does
     command = [
         sys.executable,
         "-P",

@@ -20,8 +20,6 @@ OPENVINO_WEIGHTS = f"{OPENVINO_FOLDER}/model.bin"
 TEXT_FOLDER = "text"
 TEXT_GRAPH = f"{TEXT_FOLDER}/model.xml"
 TOKENIZER = f"{TEXT_FOLDER}/spiece.model"
-# Not in the manifest, where the first release takes an unknown field for damage.
-FRAMING_FILE = "framing.json"
 
 
 class ModelUnavailable(InputError):
@@ -47,6 +45,16 @@ class Agreement:
 
 
 @dataclasses.dataclass(frozen=True)
+class Saturation:
+    """The cosines of an int8 model's embeddings on x86 without VNNI, where its sums saturate."""
+
+    mean_with_vnni: float
+    worst_with_vnni: float
+    mean_with_float32: float
+    worst_with_float32: float
+
+
+@dataclasses.dataclass(frozen=True)
 class Model:
     """A prepared model: float32 [N, size, size, 3] in [0, 1] to [N, dimension]."""
 
@@ -62,12 +70,21 @@ class Model:
     text_tower: bool = False
     # The resize and crop that it was trained with, if its source says.
     framing: Framing | None = None
+    # Of an int8 model, unless it was prepared on Arm or by a release that did not measure it.
+    saturation: Saturation | None = None
     # The absolute path of a model that was named by a relative one, so that it can be found from elsewhere.
     location: str | None = dataclasses.field(default=None, compare=False)
 
     @property
     def needs_openvino(self) -> bool:
         return self.precision != "float32" or is_onnx(self.source)
+
+    @property
+    def saturation_matters(self) -> bool:
+        """Whether two kinds of processor differ by more than int8 differs from float32."""
+        if self.saturation is None or self.agreement is None:
+            return False
+        return self.saturation.mean_with_vnni < self.agreement.mean_cosine
 
     def input_for(self, preprocess: str) -> ModelInput:
         """The pixels to give it."""
@@ -85,8 +102,12 @@ class Model:
     def describe(self) -> dict[str, Any]:
         """What dataset.json says about the model."""
         description = dataclasses.asdict(self)
-        del description["folder"], description["openvino_problem"], description["framing"]
-        return {name: value for name, value in description.items() if value}
+        private = ("folder", "openvino_problem", "framing", "saturation")
+        return {name: value for name, value in description.items() if value and name not in private}
+
+
+# These fields are not in the manifest, where the first release takes an unknown field for damage.
+_SIDE_FILES = (("framing", "framing.json", Framing), ("saturation", "saturation.json", Saturation))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,8 +135,9 @@ class Manifest:
                 raise ValueError("it lists a file outside its folder")
             if "agreement" in fields:
                 fields["agreement"] = Agreement(**fields["agreement"])
-            if FRAMING_FILE in files and storage.exists(framing := storage.join(folder, FRAMING_FILE)):
-                fields["framing"] = Framing(**json.loads(storage.read(framing)))
+            for field, name, kind in _SIDE_FILES:
+                if name in files and storage.exists(storage.join(folder, name)):
+                    fields[field] = kind(**json.loads(storage.read(storage.join(folder, name))))
             return cls(Model(folder=folder, **fields), files)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
@@ -126,8 +148,9 @@ class Manifest:
     def of_local(cls, model: Model) -> "Manifest":
         """The manifest of whatever lies in the model's local folder."""
         root = Path(model.folder)
-        if model.framing:
-            (root / FRAMING_FILE).write_text(json.dumps(dataclasses.asdict(model.framing)))
+        for field, name, _ in _SIDE_FILES:
+            if value := getattr(model, field):
+                (root / name).write_text(json.dumps(dataclasses.asdict(value)))
         paths = sorted(path for path in root.rglob("*") if path.is_file() and path.name != MANIFEST)
         return cls(model, {path.relative_to(root).as_posix(): path.stat().st_size for path in paths})
 

@@ -12,7 +12,7 @@ from imageshards.models import catalog
 from imageshards.models.cache import cached
 from imageshards.models.child import ChildCrashed, run_child
 from imageshards.models.convert.processor import PROCESSOR_FILE
-from imageshards.models.engines import check_engine
+from imageshards.models.engines import check_engine, warn_of_saturation
 from imageshards.models.model import FORMAT_VERSION, MANIFEST, Manifest, Model, list_files
 from imageshards.models.transfer import explain_refusal
 
@@ -36,6 +36,7 @@ def prepare(source: str, image_size: int | None = None, engine: str = "auto") ->
     if os.path.isabs(origin.location) and not os.path.isabs(source):
         model = dataclasses.replace(model, location=origin.location)
     check_engine(model, engine)
+    warn_of_saturation(model)
     if model.openvino_problem and engine == "auto":
         log.warning(
             "Using TensorFlow, since OpenVINO cannot run %s: %s", model.source, model.openvino_problem

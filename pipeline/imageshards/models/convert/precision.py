@@ -10,13 +10,15 @@ import openvino as ov
 
 from imageshards.errors import JobError
 from imageshards.models.engines.base import fill
-from imageshards.models.engines.openvino_engine import OpenVinoEngine
+from imageshards.models.engines.openvino_engine import UNSATURATED, OpenVinoEngine
+from imageshards.models.engines.saturation import int8_saturates
 from imageshards.models.model import (
     MANIFEST,
     OPENVINO_GRAPH,
     OPENVINO_WEIGHTS,
     Agreement,
     Manifest,
+    Saturation,
 )
 
 
@@ -34,19 +36,28 @@ def quantize(model: str, precision: str, images: str, calibration_count: int, fo
         difference = (target / OPENVINO_WEIGHTS).read_bytes()  # It also holds the calibrated ranges.
 
     exact = _unit_embeddings(source, "float32", held_out)
-    cosines = (exact * _unit_embeddings(target, precision, held_out)).sum(axis=1)
-    if not np.isfinite(cosines).all():
+    here = approximate = _unit_embeddings(target, precision, held_out)
+    saturation = None
+    if precision == "int8" and int8_saturates():
+        approximate = _unit_embeddings(target, UNSATURATED, held_out)
+        saturation = Saturation(*_mean_and_worst(here, approximate), *_mean_and_worst(here, exact))
+    if not np.isfinite([exact, here, approximate]).all():
         raise JobError(f"In {precision}, {original.source} gives NaN or infinity. Use --precision float32.")
-    mean, worst = (round(float(figure), 5) for figure in (cosines.mean(), cosines.min()))
     digest = hashlib.sha256(original.fingerprint.encode() + difference)
     result = dataclasses.replace(
         original,
         folder=folder,
         fingerprint=digest.hexdigest()[: len(original.fingerprint)],
         precision=precision,
-        agreement=Agreement(mean, worst, len(held_out), len(calibration)),
+        agreement=Agreement(*_mean_and_worst(approximate, exact), len(held_out), len(calibration)),
+        saturation=saturation,
     )
     Manifest.of_local(result).write()
+
+
+def _mean_and_worst(ones: np.ndarray, others: np.ndarray) -> tuple[float, float]:
+    cosines = (ones * others).sum(axis=1)
+    return round(float(cosines.mean()), 5), round(float(cosines.min()), 5)
 
 
 def _int8(folder: Path, calibration: list[np.ndarray]) -> ov.Model:

@@ -1,5 +1,6 @@
 """Engines run a prepared model. Each worker chooses its own, since the launcher's hardware is not its."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from imageshards.errors import InputError, JobError
@@ -11,7 +12,17 @@ from imageshards.models.transfer import local_folder
 if TYPE_CHECKING:
     from imageshards.models.engines.text_engine import TextEngine
 
-__all__ = ["ENGINES", "Engine", "check_engine", "choose_engine", "load_engine", "load_text_engine"]
+__all__ = [
+    "ENGINES",
+    "Engine",
+    "check_engine",
+    "choose_engine",
+    "load_engine",
+    "load_text_engine",
+    "warn_of_saturation",
+]
+
+log = logging.getLogger("imageshards")
 
 ENGINES = ("auto", "tensorflow", "openvino")
 
@@ -29,6 +40,27 @@ def check_engine(model: Model, engine: str) -> None:
         raise InputError(
             f"OpenVINO cannot run {model.source}: {model.openvino_problem} Use --engine tensorflow or auto."
         )
+
+
+def warn_of_saturation(model: Model) -> None:
+    """Say so if this processor gives an int8 model's embeddings otherwise than one with VNNI does."""
+    if model.precision != "int8" or (model.saturation and not model.saturation_matters):
+        return
+
+    from imageshards.models.engines.saturation import int8_saturates
+
+    if not int8_saturates():
+        return
+    how_much = "Its folder does not say by how much; `imageshards model` measures that."
+    if model.saturation and model.agreement:
+        how_much = (
+            f"The mean cosine between the two is {model.saturation.mean_with_vnni:.4f}, and that between "
+            f"int8 and float32 is {model.agreement.mean_cosine:.4f}."
+        )
+    log.warning(
+        f"This processor has no VNNI, so {model.source} in int8 gives other embeddings here than on one that "
+        f"has. {how_much} Embed, train and serve on one kind of processor, or use float32."
+    )
 
 
 def choose_engine(model: Model, engine: str) -> str:

@@ -18,12 +18,17 @@ NO_BF16 = (
 )
 
 
+# Not a model's precision: an int8 graph computed in float32, which gives what a processor with VNNI gives.
+UNSATURATED = "unsaturated int8"
+
+
 def has_bf16() -> bool:
     return "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 def _settings(threads: int, streams: int, precision: str) -> dict[str, object]:
     return {
+        **({"LP_TRANSFORMS_MODE": False} if precision == UNSATURATED else {}),
         # Left alone, OpenVINO computes in bf16 or f16 wherever the processor can.
         # An int8 graph carries its own quantisation, and computes the rest in float32.
         "INFERENCE_PRECISION_HINT": ov.Type.bf16 if precision == "bf16" else ov.Type.f32,
@@ -62,7 +67,8 @@ def _load(
     network.reshape([1, size, size, 3])
     pooling.rewrite(network)
     rewritten = use_winograd and winograd.rewrite(network)
-    result = compile_network(network, threads, threads, precision)
+    # Several streams would scale such a graph's weights at once, in memory that they share, and spoil them.
+    result = compile_network(network, threads, 1 if precision == UNSATURATED else threads, precision)
     if kept and rewritten:
         compiled.write(kept, result)
     return result, None
