@@ -15,7 +15,7 @@ def train(prefix: str, epochs: int = 20) -> float:
     """Returns the accuracy on the test split."""
     keras.utils.set_random_seed(0)
     training = imageshards.load(prefix, "train", shuffle=True, seed=0)
-    classes = len(next(imageshards.iter_arrays(prefix, "train")).label_names)
+    classes = len(training.label_names)
 
     standardise = keras.layers.Normalization()
     standardise.adapt(training.map(lambda embeddings, labels: embeddings))

@@ -97,6 +97,16 @@ def test_bad_input_is_named(dataset, tmp_path):
     assert embedder.images([]).shape == (0, 16)
 
 
+def test_on_error_goes_on_past_a_bad_image(dataset, tmp_path):
+    prefix, paths, stored = dataset
+    errors = {}
+    images = [b"<html>", *paths[:2], tmp_path / "absent.jpg", paths[2]]
+    result = Embedder(prefix).images(images, on_error=errors.__setitem__)
+    assert list(errors) == [0, 3] and "not_an_image" in str(errors[0]) and "absent.jpg" in str(errors[3])
+    assert np.isnan(result[[0, 3]]).all()
+    np.testing.assert_allclose(result[[1, 2, 4]], stored[:3], atol=1e-5)
+
+
 def test_a_relative_model_is_found_from_elsewhere_and_after_a_move(prepared, tmp_path, monkeypatch):
     source = shutil.copytree(prepared.source, tmp_path / "source")
     transfer.save(imageshards.models.prepare(str(source)), str(tmp_path / "models/tiny"))

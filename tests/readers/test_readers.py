@@ -11,7 +11,7 @@ from PIL import Image
 
 import imageshards
 from imageshards import InputError, JobError, storage
-from support import data
+from support import data, stored
 
 
 def through_tensorflow(*args, **kwargs):
@@ -71,6 +71,28 @@ def test_several_labels_are_multi_hot(read, embeddings_only):
     assert read(embeddings_only)[1].tolist() == [row for row in expected if any(row)]
 
 
+def test_an_unlabelled_split_beside_labelled_ones_is_read_only_on_request(read, tmp_path):
+    parts = {"train": (np.eye(2), [(0,), (1,)]), "test": (np.eye(2), [(), ()])}
+    prefix = stored.write_labelled(tmp_path / "d", parts, labels=["a", "b"])
+    with pytest.raises(InputError, match="unlabelled='keep'"):
+        read(prefix, "test")
+    assert read(prefix, "test", unlabelled="keep")[1].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("names", [["price"], ["width", "height"]])
+def test_targets_come_as_floats_in_place_of_labels(read, tmp_path, output_format, names):
+    values = np.array([[1200.5, 2], [np.nan, 3], [-35000, 4], [0, np.nan]])[:, : len(names)]
+    parts = {None: (np.eye(4), values)}
+    prefix = stored.write_labelled(tmp_path / "d", parts, targets=names, output_format=output_format)
+    inputs, targets = read(prefix)
+    whole = ~np.isnan(values).any(axis=1)
+    assert targets.dtype == np.float32 and inputs.tolist() == np.eye(4)[whole].tolist()
+    assert targets.tolist() == values[whole].squeeze().tolist()
+    np.testing.assert_array_equal(read(prefix, unlabelled="keep")[1], values.squeeze())
+    assert imageshards.load_arrays(prefix).label_names == names
+    assert [target.tolist() for _, target in imageshards.load_torch(prefix)] == targets.tolist()
+
+
 def test_stored_jpegs_are_decoded(read, with_splits, photos):
     images, _ = read(with_splits, "test", feature="image")
     originals = [
@@ -100,13 +122,11 @@ def test_images_of_several_sizes_and_no_labels(tmp_path, encoding):
     imageshards.run(input_path=tmp_path / "in", output_path=prefix, records="image", image_encoding=encoding)
     results = []
     for read in (through_tensorflow, through_numpy):
-        with pytest.raises(InputError, match="unlabelled='keep'"):
-            read(prefix, image_size=8)
         with pytest.raises(InputError, match="differ in size"):
-            read(prefix, unlabelled="keep")
+            read(prefix)
         with pytest.raises(InputError, match="holds no embeddings"):
             read(prefix, feature="embedding")
-        images, labels = read(prefix, image_size=(16, 24), unlabelled="keep")
+        images, labels = read(prefix, image_size=(16, 24))
         assert images.shape == (3, 16, 24, 3) and labels.tolist() == [-1] * 3
         results.append(images)
     np.testing.assert_allclose(*results, atol=0.01)
@@ -145,6 +165,7 @@ def test_shuffling_is_seeded_and_new_in_each_epoch(with_splits):
 def test_keras_is_told_the_number_of_steps(with_splits):
     assert len(imageshards.load(with_splits, "train", batch_size=4)) == 5
     singles = imageshards.load(with_splits, "train", batch_size=None)
+    assert singles.label_names == ["cat", "dog", "fox"]
     assert len(singles) == len(list(singles)) == 18
     assert [spec.shape.as_list() for spec in singles.element_spec] == [[16], []]
 

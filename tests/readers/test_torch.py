@@ -52,8 +52,14 @@ def test_any_number_of_readers_loses_and_repeats_nothing(load, monkeypatch, rank
             worker = SimpleNamespace(id=number, num_workers=workers)
             monkeypatch.setattr(torch.utils.data, "get_worker_info", lambda worker=worker: worker)
             by_rank[-1] += numbers(dataset)
+        assert len(dataset) == len(by_rank[-1])
     assert sorted(n for some in by_rank for n in some) == [pets.row(n)["number"] for n in range(23)]
     assert max(map(len, by_rank)) - min(map(len, by_rank)) <= 1
+
+
+def test_a_loader_knows_its_length(load):
+    assert len(load()) == len(numbers(load())) == len(TRAINING)
+    assert len(torch.utils.data.DataLoader(load(), 5)) == 5
 
 
 def test_the_order_follows_the_seed_and_the_epoch(load):

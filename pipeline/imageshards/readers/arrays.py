@@ -25,9 +25,10 @@ class Arrays:
     """Records, one to a row."""
 
     inputs: np.ndarray  # float32: embeddings [N, D], or images [N, H, W, C] in [0, 1]
-    labels: np.ndarray  # int64 ids [N], or float32 multi-hot rows [N, len(label_names)]
+    # int64 ids [N]; float32 multi-hot rows [N, len(label_names)]; or float32 targets, [N] if there is one
+    labels: np.ndarray
     image_uris: list[str]
-    label_names: list[str]  # by id
+    label_names: list[str]  # by id, or the targets' names
     columns: dict[str, list[Value]] = field(default_factory=dict)  # those of --keep_columns
 
 
@@ -65,13 +66,15 @@ def iter_arrays(
 def _batches(selection: Selection, size: int) -> Iterator[Arrays]:
     dataset, summary = selection.dataset, selection.dataset.summary
     every = (record for shard in selection.shards for record in dataset.records(shard))
-    records = (record for record in every if record.label_ids or not selection.skips)
+    records = filter(selection.takes, every)
     shape = [side or 0 for side in selection.shape]
-    label_shape, label_type = ([len(summary.labels)], np.float32) if summary.multi_label else ([], np.int64)
+    names = selection.label_names
+    label_shape = [len(names)] if summary.multi_label or len(summary.targets) > 1 else []
+    label_type = np.float32 if summary.multi_label or summary.targets else np.int64
     for start in range(0, selection.count, size):
         rows = min(size, selection.count - start)
         inputs, labels = np.empty((rows, *shape), np.float32), np.empty((rows, *label_shape), label_type)
-        batch = Arrays(inputs, labels, [], summary.labels, {name: [] for name in summary.columns})
+        batch = Arrays(inputs, labels, [], names, {name: [] for name in summary.columns})
         for row, record in enumerate(islice(records, rows)):
             inputs[row], labels[row] = input_of(selection, record), label_of(selection, record)
             batch.image_uris.append(record.uri)

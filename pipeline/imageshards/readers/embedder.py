@@ -2,9 +2,11 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cachetools import cachedmethod
@@ -24,8 +26,62 @@ if TYPE_CHECKING:
 
 PathName = str | os.PathLike[str]
 ImageSource = PathName | bytes | Image.Image
+OnError = Callable[[int, InputError], object]
 
 _BATCH_SIZE = 64
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How some embeddings were made: all that it takes to make more like them."""
+
+    model: dict[str, Any]  # as dataset.json describes it
+    given: str | None  # --model
+    image_size: int | None
+    preprocess: str
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Provenance":
+        model, settings = dataset.summary.model, dataset.summary.settings
+        if not model:
+            raise InputError(f"{dataset.prefix} has no embeddings. Run its job with --records both.")
+        preprocess = settings.get("preprocess", "standard")
+        return cls(model, settings.get("model"), settings.get("image_size"), preprocess)
+
+    def find_model(self, owner: str, chosen: PathName | None) -> models.Model:
+        """The very model. `owner` is the data set or the folder that has these embeddings."""
+        wanted = self.model
+        if "fingerprint" not in wanted:
+            raise InputError(
+                f"{owner} does not say which model made its embeddings: the shards had no dataset.json."
+            )
+        problems = []
+        for source in unique_everseen(self._places(owner)) if chosen is None else [os.fspath(chosen)]:
+            try:
+                model = models.prepare(source, self.image_size)
+            except InputError as error:
+                problems.append(str(error))
+                continue
+            if model.fingerprint == wanted["fingerprint"]:
+                return model
+            problems.append(f"{source} is another model, with the fingerprint {model.fingerprint}.")
+        raise InputError(
+            f"{owner} was made with {wanted['source']} in {wanted['precision']}, fingerprint "
+            f"{wanted['fingerprint']}. If that model has moved, say where it is with --model, or model= in "
+            f"Python. {' '.join(problems)}"
+        )
+
+    def _places(self, owner: str) -> Iterator[str]:
+        """Where the model may be, most likely first."""
+        if "location" in self.model:
+            yield self.model["location"]
+        if given := self.given or os.environ.get("IMAGESHARDS_MODEL"):
+            # A relative folder is often beside the data set, and moves with it.
+            nearby = (folder / given for folder in Path(owner).parents)
+            yield from (str(path) for path in nearby if given not in models.NAMES and os.path.exists(path))
+            yield given
+        if self.model["precision"] == "float32":  # Otherwise its source gives other embeddings.
+            yield self.model["source"]
 
 
 class Embedder:
@@ -36,22 +92,40 @@ class Embedder:
 
     def __init__(self, prefix: PathName, model: PathName | None = None) -> None:
         dataset = Dataset.open(prefix)
-        self._model = _find_model(dataset, model)
-        self._input = self._model.input_for(dataset.summary.settings.get("preprocess", "standard"))
+        provenance = Provenance.of(dataset)
+        self._use(provenance.find_model(str(dataset.prefix), model), provenance.preprocess)
+
+    def _use(self, model: models.Model, preprocess: str) -> None:
+        self._model, self._input = model, model.input_for(preprocess)
         # Each tower is loaded when it is first needed, and by one thread.
         self._towers: dict[object, object] = {}
         self._loading = threading.Condition()
 
-    def images(self, images: Iterable[ImageSource]) -> np.ndarray:
-        """float32 [N, D] for paths, the bytes of image files, or Pillow images."""
+    def images(self, images: Iterable[ImageSource], *, on_error: OnError | None = None) -> np.ndarray:
+        """float32 [N, D] for paths, the bytes of image files, or Pillow images.
+
+        An image that cannot be read raises `InputError`. With `on_error`, that is called with the image's
+        position and the error instead, and the image's row is NaN.
+        """
         if isinstance(images, str | os.PathLike | bytes | Image.Image):
-            raise InputError("images() takes a list. For one image, write images([image]).")
+            raise InputError("This takes a list of images. For one image, write [image].")
         vectors = [np.empty((0, self._model.dimension), np.float32)]
+        absent = np.full((1, self._model.dimension), np.nan, np.float32)
         for batch in chunked(enumerate(images), _BATCH_SIZE):
             # The engine works on each image while the next is decoded.
-            pending = [self._image_tower().submit([self._pixels(*image)]) for image in batch]
-            vectors += [future.result() for future in pending]
+            pending = [self._start(position, image, on_error) for position, image in batch]
+            vectors += [future.result() if future else absent for future in pending]
         return np.concatenate(vectors)
+
+    def _start(self, position: int, image: ImageSource, on_error: OnError | None) -> Future | None:
+        try:
+            pixels = self._pixels(position, image)
+        except InputError as error:
+            if on_error is None:
+                raise
+            on_error(position, error)
+            return None
+        return self._image_tower().submit([pixels])
 
     def texts(self, texts: Iterable[str]) -> np.ndarray:
         """float32 [N, D], to compare with the images' embeddings by cosine."""
@@ -93,37 +167,8 @@ class Embedder:
             raise InputError(f"{name} cannot be read: {error}") from error
 
 
-def _find_model(dataset: Dataset, chosen: PathName | None) -> models.Model:
-    wanted = dataset.summary.model
-    if not wanted:
-        raise InputError(f"{dataset.prefix} has no embeddings. Run its job with --records both.")
-    if "fingerprint" not in wanted:
-        raise InputError(f"{dataset.prefix} has no dataset.json to say which model made its embeddings.")
-    problems = []
-    for source in unique_everseen(_places(dataset)) if chosen is None else [os.fspath(chosen)]:
-        try:
-            model = models.prepare(source, dataset.summary.settings.get("image_size"))
-        except InputError as error:
-            problems.append(str(error))
-            continue
-        if model.fingerprint == wanted["fingerprint"]:
-            return model
-        problems.append(f"{source} is another model, with the fingerprint {model.fingerprint}.")
-    raise InputError(
-        f"{dataset.prefix} was embedded with {wanted['source']} in {wanted['precision']}, fingerprint "
-        f"{wanted['fingerprint']}. If that model has moved, say where it is with model=. {' '.join(problems)}"
-    )
+class ModelEmbedder(Embedder):
+    """For a model that is already found."""
 
-
-def _places(dataset: Dataset) -> Iterator[str]:
-    """Where the data set's model may be, most likely first."""
-    model = dataset.summary.model or {}
-    if "location" in model:
-        yield model["location"]
-    if given := dataset.summary.settings.get("model") or os.environ.get("IMAGESHARDS_MODEL"):
-        # A relative folder is often beside the data set, and moves with it.
-        nearby = (folder / given for folder in Path(str(dataset.prefix)).parents)
-        yield from (str(path) for path in nearby if given not in models.NAMES and os.path.exists(path))
-        yield given
-    if model["precision"] == "float32":  # Otherwise its source gives other embeddings.
-        yield model["source"]
+    def __init__(self, model: models.Model, preprocess: str) -> None:
+        self._use(model, preprocess)

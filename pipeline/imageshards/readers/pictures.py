@@ -57,12 +57,22 @@ class Request:
 _Placed = tuple[Request, list[Row]]
 
 
+def stored_image(image: StoredImage, encoding: str) -> Image.Image:
+    """Of 8-bit pixels."""
+    if encoding == "raw":
+        pixels = stored_values(image, encoding)
+        return Image.fromarray(pixels[..., 0] if image.depth == 1 else pixels)
+    with decoding(image.data):
+        opened, mode = open_image(image.data), "L" if image.depth == 1 else "RGB"
+        opened.load()
+        return opened if opened.mode == mode else opened.convert(mode)
+
+
 def stored_values(image: StoredImage, encoding: str) -> np.ndarray:
     """[H, W, C], in uint8 or float32."""
     if encoding == "raw":
         return np.frombuffer(image.data, image.dtype).reshape(image.height, image.width, image.depth)
-    with decoding(image.data):
-        return np.atleast_3d(np.asarray(open_image(image.data).convert("L" if image.depth == 1 else "RGB")))
+    return np.atleast_3d(np.asarray(stored_image(image, encoding)))
 
 
 def _preview(picture: Picture, side: int) -> Preview:

@@ -29,6 +29,15 @@ def _filled(value: Any, kind: str) -> Any:
     return MISSING[kind] if value is None else value
 
 
+def targets_of(record: Record, targets: Sequence[str]) -> list[float]:
+    """NaN stands for a missing one."""
+    return [float(_filled(record.columns[name], "float64")) for name in targets]
+
+
+def is_labelled(record: Record, targets: Sequence[str]) -> bool:
+    return not any(map(math.isnan, targets_of(record, targets))) if targets else bool(record.label_ids)
+
+
 @dataclass(frozen=True)
 class Selection:
     dataset: Dataset
@@ -39,6 +48,14 @@ class Selection:
     skips: bool  # there are unlabelled records to leave out
     count: int
     columns: dict[str, str]  # the kept ones that were asked for, with their types
+
+    @property
+    def label_names(self) -> list[str]:
+        """By id. With targets, their names in the order of the floats."""
+        return self.dataset.summary.targets or self.dataset.summary.labels
+
+    def takes(self, record: Record) -> bool:
+        return not self.skips or is_labelled(record, self.dataset.summary.targets)
 
     @property
     def holds_floats(self) -> bool:
@@ -56,11 +73,11 @@ class Selection:
         """With a value in the place of a missing one, since a batch cannot hold None."""
         return {name: _filled(record.columns[name], kind) for name, kind in self.columns.items()}
 
-    def require_one_shape(self, mend: str = "") -> None:
+    def require_one_shape(self, other_way: str = "") -> None:
         if None in self.shape:
             raise InputError(
                 f"The images of {self.dataset.prefix} differ in size, so they cannot be stacked. "
-                f"Give image_size=224 or image_size=(height, width){mend}."
+                f"Give image_size=224 or image_size=(height, width){other_way}."
             )
 
 
@@ -79,6 +96,25 @@ def _image_shape(stored: list[int | None], image_size: ImageSize | None) -> tupl
             check_positive("image_size", side)
         height, width = map(int, sides)
     return height, width, depth or 3  # where depths are mixed, all become RGB
+
+
+def _count_skipped(dataset: Dataset, shards: Sequence[Shard]) -> int:
+    """The unlabelled records to leave out. A data set with no label at all is read whole."""
+    summary, chosen = dataset.summary, {shard.split for shard in shards}
+    if all(split.unlabelled == split.records for split in summary.splits):
+        return 0
+    total, what = sum(shard.records for shard in shards), "target" if summary.targets else "label"
+    skipped = sum(split.unlabelled for split in summary.splits if split.name in chosen)
+    if skipped == total:
+        raise InputError(
+            f"None of these {total:,} records of {dataset.prefix} has a {what}. Give unlabelled='keep' to "
+            "read them all the same."
+        )
+    if skipped:
+        _log.warning(
+            f"Left out {skipped:,} of {total:,} records for having no {what}. unlabelled='keep' reads them."
+        )
+    return skipped
 
 
 def select(
@@ -109,17 +145,8 @@ def select(
         raise InputError(f"{dataset.prefix} has no column {unknown[0]!r}. {has}")
     shape = (held["dimension"],) if feature == "embedding" else _image_shape(held["shape"], image_size)
 
-    total, chosen = sum(shard.records for shard in shards), {shard.split for shard in shards}
-    skipped = sum(part.unlabelled for part in summary.splits if part.name in chosen and unlabelled == "skip")
-    if skipped == total:
-        raise InputError(
-            f"None of these {total:,} records of {dataset.prefix} has a label. Give unlabelled='keep' to "
-            "read them all the same."
-        )
-    if skipped:
-        _log.warning(
-            f"Left out {skipped:,} of {total:,} records for having no label. unlabelled='keep' reads them."
-        )
+    total = sum(shard.records for shard in shards)
+    skipped = _count_skipped(dataset, shards) if unlabelled == "skip" else 0
     kept = {name: summary.columns[name] for name in columns}
     return Selection(
         dataset, shards, feature, shape, image_size is not None, bool(skipped), total - skipped, kept

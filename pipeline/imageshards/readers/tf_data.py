@@ -48,7 +48,7 @@ def load(
     """The data set at `prefix`, in any format, as `(inputs, labels)` for Keras's `fit`.
 
     Inputs are float32: embeddings, or images in [0, 1]. Labels are int64 ids, or float32 multi-hot rows if
-    any record has several.
+    any record has several, or the float32 targets of --target_column. The result has `label_names`.
 
     Args:
         split: "train", "validation", "test" or "all". Required if the data set has splits.
@@ -57,7 +57,8 @@ def load(
         repeat: go on for ever.
         feature: "embedding" or "image". By default embeddings, if the records have them.
         image_size: resize images to this side, or to (height, width).
-        unlabelled: "skip" records with no label, or "keep" them with the label -1 (multi-hot: all zeros).
+        unlabelled: "skip" records with no label, or "keep" them with the label -1 (multi-hot: all zeros;
+            a target: NaN). A data set with no label at all is read whole.
         columns: kept columns to give as well, as `(inputs, labels, {name: values})`.
     """
     if batch_size is not None:
@@ -70,7 +71,7 @@ def load(
 
     records = _serialised(selection, shuffle, seed)
     if selection.skips:
-        records = records.batch(_RECORDS_A_STEP).map(_only_labelled).unbatch()
+        records = records.batch(_RECORDS_A_STEP).map(partial(_only_labelled, selection)).unbatch()
     records = records.apply(tf.data.experimental.assert_cardinality(selection.count))
     if shuffle:
         records = records.shuffle(selection.shuffle_buffer(), seed)
@@ -87,7 +88,9 @@ def load(
         if not batch_size:
             count = tf.data.INFINITE_CARDINALITY if repeat else selection.count
             examples = examples.unbatch().apply(tf.data.experimental.assert_cardinality(count))
-    return examples.prefetch(tf.data.AUTOTUNE)
+    examples = examples.prefetch(tf.data.AUTOTUNE)
+    examples.label_names = selection.label_names
+    return examples
 
 
 def _serialised(selection: Selection, shuffle: bool, seed: int | None) -> tf.data.Dataset:
@@ -137,12 +140,23 @@ def _parse(records: Any, **features: Any) -> dict[str, Any]:
 
 
 @tf.autograph.experimental.do_not_convert
-def _only_labelled(records: Any) -> Any:
+def _only_labelled(selection: Selection, records: Any) -> Any:
+    if selection.dataset.summary.targets:
+        return tf.boolean_mask(records, ~tf.reduce_any(tf.math.is_nan(_targets(selection, records)), axis=1))
     return tf.boolean_mask(records, tf.reduce_max(_parse(records)["label"], axis=1) > NO_LABEL)
 
 
-def _labels(selection: Selection, padded: Any) -> Any:
+def _targets(selection: Selection, records: Any) -> Any:
+    """float32 [N, targets]."""
+    names = selection.dataset.summary.targets
+    return tf.cast(tf.stack([_column(records, name, "float64") for name in names], axis=1), tf.float32)
+
+
+def _labels(selection: Selection, records: Any, padded: Any) -> Any:
     summary = selection.dataset.summary
+    if summary.targets:
+        targets = _targets(selection, records)
+        return targets if len(summary.targets) > 1 else targets[:, 0]
     if summary.multi_label:
         return tf.reduce_max(tf.one_hot(padded, len(summary.labels)), axis=1)
     return tf.reduce_max(padded, axis=1)
@@ -170,7 +184,7 @@ def _columns(selection: Selection, records: Any) -> tuple[dict[str, Any], ...]:
 @tf.autograph.experimental.do_not_convert
 def _embedding_batch(selection: Selection, records: Any) -> tuple[Any, ...]:
     parsed = _parse(records, embedding=tf.io.FixedLenFeature(selection.shape, tf.float32))
-    return parsed["embedding"], _labels(selection, parsed["label"]), *_columns(selection, records)
+    return parsed["embedding"], _labels(selection, records, parsed["label"]), *_columns(selection, records)
 
 
 @tf.autograph.experimental.do_not_convert
@@ -192,6 +206,6 @@ def _image_example(selection: Selection, record: Any) -> tuple[Any, ...]:
         image = tf.clip_by_value(image, 0, 1) if form["dtype"] == "uint8" else image
     return (
         tf.ensure_shape(image, selection.shape),
-        _labels(selection, parsed["label"])[0],
+        _labels(selection, record[None], parsed["label"])[0],
         *_columns(selection, record),
     )

@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 
 from imageshards.dataset.summary import Shard
-from imageshards.readers.examples import input_of, label_of, stored_pixels
+from imageshards.readers.examples import input_of, label_of, picture_of
 from imageshards.readers.selection import Selection
 from imageshards.records import Record
 
@@ -50,7 +48,7 @@ class TorchDataset(torch.utils.data.IterableDataset):
         self._group = _process_group()
         # Shared, so that it also reaches a DataLoader's persistent workers.
         self._epoch = torch.tensor(-1).share_memory_()
-        self.label_names: list[str] = selection.dataset.summary.labels
+        self.label_names: list[str] = selection.label_names
 
     def set_epoch(self, epoch: int) -> None:
         """Call it on every rank before each epoch, as with `DistributedSampler`."""
@@ -59,9 +57,18 @@ class TorchDataset(torch.utils.data.IterableDataset):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_group": _process_group() or self._group}  # a spawned worker has none
 
+    def _rank(self) -> tuple[int, int]:
+        """This process's number, and how many there are."""
+        return _process_group() or self._group or (0, 1)
+
+    def __len__(self) -> int:
+        """The records of this rank. Of several ranks that skip unlabelled ones, an equal share."""
+        rank, ranks = self._rank()
+        return (rank + 1) * self._selection.count // ranks - rank * self._selection.count // ranks
+
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         selection, epoch = self._selection, int(self._epoch)
-        rank, ranks = _process_group() or self._group or (0, 1)
+        rank, ranks = self._rank()
         worker = torch.utils.data.get_worker_info()
         number, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         shards = list(selection.shards)
@@ -71,7 +78,7 @@ class TorchDataset(torch.utils.data.IterableDataset):
             record
             for shard, start, stop in _stretch(shards, rank * workers + number, ranks * workers)
             for record in islice(selection.dataset.records(shard), start, stop)
-            if record.label_ids or not selection.skips
+            if selection.takes(record)
         )
         if self._shuffle:
             # Without set_epoch, PyTorch's own generator makes each pass differ.
@@ -83,14 +90,9 @@ class TorchDataset(torch.utils.data.IterableDataset):
     def _example(self, record: Record) -> tuple[Any, ...]:
         selection = self._selection
         if self._transform and selection.feature == "image" and not selection.holds_floats:
-            pixels = stored_pixels(selection, record)
-            value = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-            value = value.convert("RGB") if pixels.shape[2] != selection.shape[2] else value
+            value = picture_of(selection, record)
         else:
-            values = input_of(selection, record)
-            value = torch.from_numpy(
-                np.array(values.transpose(2, 0, 1) if values.ndim == 3 else values, order="C")
-            )
+            value = torch.from_numpy(input_of(selection, record, channels_first=True))
         example = (
             self._transform(value) if self._transform else value,
             torch.from_numpy(label_of(selection, record)),
