@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import imageshards
 from imageshards import InputError, storage
 from imageshards.images.pictures import ImageSpec
-from imageshards.inputs import arrays, row_at
+from imageshards.inputs import row_at
+from imageshards.inputs.arrays import reader as arrays
 from imageshards.inputs.fetching import find_picture
 from imageshards.rows import Unusable
 from support import data

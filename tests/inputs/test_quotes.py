@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from imageshards import storage
-from imageshards.inputs import InputSettings, open_input, ranges
+from imageshards.inputs import InputSettings, open_input
+from imageshards.inputs.tables import ranges
+from imageshards.inputs.tables.cells import read_cells
 from imageshards.inputs.text import LONGEST_ROW
 from support.inputs import csv_text, divided, json_lines, parquet, read, warnings_of
 
@@ -76,6 +78,14 @@ def test_a_row_at_the_limit_is_read_and_so_are_the_lines_of_json_beside_a_longer
     assert len(row.columns[0][1]) == LONGEST_ROW - 6
     found = rows(json_lines({"image": f"{n}.jpg", "caption": LONG if n == 1 else ""} for n in range(3)))
     assert [getattr(row, "reason", None) for row in found] == [None, "malformed_row", None]
+
+
+@given(st.lists(CELLS, min_size=1, max_size=4), st.sampled_from(",;\t|"))
+def test_cells_past_the_csv_modules_limit_are_read_alike_and_the_limit_stays(notes, delimiter):
+    text, values = io.StringIO(), ["x" * 140_000 + '"', *notes, "end"]
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerow(values)
+    (row,) = read_cells(text.getvalue().removesuffix("\n").split("\n"), delimiter)
+    assert row.values == [value.strip() for value in values] and csv.field_size_limit() == 131_072
 
 
 def chunks_of(path, **flags):

@@ -103,7 +103,7 @@ def test_our_own_shards_of_images_are_an_input(reference, output_format, tmp_pat
 
 
 def test_a_large_manifest_is_read_in_ranges_with_its_line_numbers(tmp_path, monkeypatch):
-    monkeypatch.setattr("imageshards.inputs.ranges.RANGE_BYTES", 12_000)
+    monkeypatch.setattr("imageshards.inputs.tables.ranges.RANGE_BYTES", 12_000)
     rows = [
         {"image": f"{'lost' if n % 500 == 499 else 'a'}.png", "label": n % 3, "notes": f"{n},\nb.png,1"}
         for n in range(1500)

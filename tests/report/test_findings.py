@@ -9,7 +9,7 @@ import imageshards
 from imageshards import storage
 from imageshards.cli.main import main
 from imageshards.formats import FORMATS
-from imageshards.inputs import parquet
+from imageshards.inputs.containers import parquet
 from imageshards.records import Record, RecordSpec
 from imageshards.report import classifier, space
 from support import data, web

@@ -18,8 +18,9 @@ from imageshards.counts import Counts
 from imageshards.formats import framing
 from imageshards.formats.protos import Example
 from imageshards.images.pictures import ImageSpec
-from imageshards.inputs import InputSettings, open_input, ranges
+from imageshards.inputs import InputSettings, open_input
 from imageshards.inputs.fetching import find_picture
+from imageshards.inputs.tables import ranges
 
 
 def divided(source):

@@ -10,9 +10,9 @@ from imageshards.errors import InputError
 from imageshards.inputs import kinds
 from imageshards.inputs.base import Input, InputSettings
 from imageshards.inputs.dictionary import read_dictionary
-from imageshards.inputs.files import FIRST_FILES, Files
-from imageshards.inputs.folders import files_in, is_own, open_folder
-from imageshards.inputs.layout import SAMPLE
+from imageshards.inputs.layouts.files import FIRST_FILES, Files
+from imageshards.inputs.layouts.folders import files_in, is_own, open_folder
+from imageshards.inputs.layouts.names import SAMPLE
 from imageshards.inputs.locations import below, file_of, looks_like_image, row_at
 from imageshards.inputs.text import check_encoding
 from imageshards.rows import Rejection, Row

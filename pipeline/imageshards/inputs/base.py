@@ -103,7 +103,7 @@ class File:
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class FetchedImage:
     version: str
     picture: Picture | None  # None if the caller knew this version already
 
@@ -124,10 +124,10 @@ class ImageRequest:
             raise Unusable("too_large", f"unpacked, it is over {MAX_BYTES >> 20} MiB")
         self.reserve(size)
 
-    def found(self, data: bytes, picture: Picture | None = None) -> Found:
+    def answer(self, data: bytes, picture: Picture | None = None) -> FetchedImage:
         """The version goes by content, so that adding to a file does not make its other images new."""
         version = content_version(zlib.crc32(data), len(data))
-        return Found(version, None if version == self.known_version else picture or FilePicture(data))
+        return FetchedImage(version, None if version == self.known_version else picture or FilePicture(data))
 
     def number(self) -> int:
         """For a name that is INDEX or INDEX/COLUMN."""
@@ -174,7 +174,7 @@ class Kind:
     def class_names(self, file: File) -> tuple[str, ...] | None:
         return None
 
-    def fetch(self, request: ImageRequest) -> Found | str:
+    def fetch(self, request: ImageRequest) -> FetchedImage | str:
         """The image, or its location if the file only points to it. Raises `InputError` for damage."""
         raise InputError(f"{request.path} is damaged, or is not a kind of file that holds images.")
 

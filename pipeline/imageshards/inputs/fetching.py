@@ -8,12 +8,13 @@ from imageshards.errors import InputError
 from imageshards.images.decode import MAX_BYTES
 from imageshards.images.pictures import FilePicture
 from imageshards.inputs import kinds
-from imageshards.inputs.base import Found, ImageRequest, Kind, Picture
+from imageshards.inputs.base import FetchedImage, ImageRequest, Kind, Picture
 from imageshards.inputs.locations import file_of
 from imageshards.inputs.packed import once_a_run
 from imageshards.rows import Row, Unusable
 
-__all__ = ["Found", "Picture", "find_picture"]
+__all__ = ["FetchedImage", "Picture", "find_picture"]
+Found = FetchedImage
 
 
 @once_a_run(10_000)
@@ -25,7 +26,7 @@ def _kind_at(path: str) -> Kind | None:
     return None
 
 
-def _holder(row: Row, run_id: str) -> tuple[Kind, int, tuple[int, ...]] | None:
+def _container(row: Row, run_id: str) -> tuple[Kind, int, tuple[int, ...]] | None:
     """If the image is inside another file: that file's kind, the length of its path, and the place in it."""
     if row.member:
         return kinds.BY_NAME[row.member.kind], row.member.path_length, row.member.place
@@ -47,18 +48,18 @@ def find_picture(
     known_version: str | None = None,
     reserve: storage.Reserve = lambda size: None,
     web: storage.WebRules = storage.DEFAULT_WEB_RULES,
-) -> Found:
+) -> FetchedImage:
     """Raises `Unusable` for a fault of the row, and `JobError` for one of the storage or the machine."""
-    location: Found | str = row.location
+    location: FetchedImage | str = row.location
     try:
         try:
-            if holder := _holder(row, run_id):
-                kind, end, place = holder
+            if container := _container(row, run_id):
+                kind, end, place = container
                 path, name = row.location[:end], row.location[end + 1 :]
                 location = kind.fetch(ImageRequest(path, name, place, run_id, known_version, reserve))
         except InputError as error:
             raise Unusable("corrupt", str(error)) from error
-        if isinstance(location, Found):
+        if isinstance(location, FetchedImage):
             return location
         fetched = storage.fetch(location, known_version, MAX_BYTES, reserve, web)
     except storage.NotFound as error:
@@ -68,7 +69,7 @@ def find_picture(
     except storage.TooLarge as error:
         raise Unusable("too_large", f"the file is over {MAX_BYTES >> 20} MiB") from error
     try:
-        return Found(fetched.version, None if fetched.data is None else FilePicture(fetched.data))
+        return FetchedImage(fetched.version, None if fetched.data is None else FilePicture(fetched.data))
     except Unusable as problem:
         problem.version = fetched.version
         raise

@@ -3,15 +3,15 @@
 import zlib
 
 from imageshards import storage
-from imageshards.inputs.arrays import Arrays
+from imageshards.inputs.arrays.reader import Arrays
 from imageshards.inputs.base import Kind
-from imageshards.inputs.json_lines import JsonLines
-from imageshards.inputs.manifest import Manifest
+from imageshards.inputs.containers.parquet import Parquet
+from imageshards.inputs.containers.tars import Tar
+from imageshards.inputs.containers.tfrecords import TFRecords
+from imageshards.inputs.containers.zips import Zip
 from imageshards.inputs.packed import intact
-from imageshards.inputs.parquet import Parquet
-from imageshards.inputs.tars import Tar
-from imageshards.inputs.tfrecords import TFRecords
-from imageshards.inputs.zips import Zip
+from imageshards.inputs.tables.json_lines import JsonLines
+from imageshards.inputs.tables.manifest import Manifest
 
 # The first that matches a file, or the files of a folder, is taken.
 KINDS: tuple[Kind, ...] = (

@@ -6,7 +6,8 @@ from typing import Any
 
 import apache_beam as beam
 
-from imageshards.inputs import Input, ranges
+from imageshards.inputs import Input
+from imageshards.inputs.tables import ranges
 from imageshards.stages.base import PCollection, Stage
 from imageshards.stages.status import Status
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from imageshards import storage
 from imageshards.errors import InputError
-from imageshards.inputs.label_cells import one_line
 from imageshards.inputs.locations import looks_like_image
+from imageshards.inputs.tables.label_cells import one_line
 from imageshards.rows import split_named
 
 SAMPLE = 2000  # names in one folder

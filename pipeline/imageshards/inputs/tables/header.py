@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from imageshards.errors import InputError
-from imageshards.inputs import columns
 from imageshards.inputs.base import InputSettings
-from imageshards.inputs.cells import Cells
-from imageshards.inputs.columns import Columns, is_uri, mostly, plain, quoted
+from imageshards.inputs.tables import columns
+from imageshards.inputs.tables.cells import Cells
+from imageshards.inputs.tables.columns import Columns, is_uri, mostly, plain, quoted
 from imageshards.rows import is_split_word
 
 _FRACTION = re.compile(r"\d*\.\d+")
@@ -160,13 +160,14 @@ class _Sample:
         uri = columns.chosen("uri_column", settings.uri_column, (), width)[0] if settings.uri_column else None
         titles = self._titles() if uri is None else []
         rows = self._rows[len(titles) :]
-        group = columns.group_of(settings, (), width)
-        labels, indicators = columns.chosen_labels(settings.label_column or "none", (), rows, width)
-        has_splits = 0 not in (uri, group, *labels) and any(is_split_word(r.at(0)) and r.at(1) for r in rows)
-        found = Columns(uri=uri, split=0 if has_splits else None, group=group)
+        found = columns.by_flags((), rows, settings, uri)
+        if 0 not in (uri, found.group, *found.labels) and any(
+            is_split_word(r.at(0)) and r.at(1) for r in rows
+        ):
+            found = replace(found, split=0)
         if settings.label_column:
-            vectors = len(labels) == 1 and columns.are_vectors(rows, labels[0])
-            return Head(replace(found, labels=tuple(labels), indicators=indicators, vectors=vectors), titles)
+            vectors = len(found.labels) == 1 and columns.are_vectors(rows, found.labels[0])
+            return Head(replace(found, vectors=vectors), titles)
         _check_no_indicators(rows, uri)
         if uri is None:
             _check_positions(rows, found.group)

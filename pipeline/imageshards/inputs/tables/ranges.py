@@ -13,8 +13,8 @@ from typing import Any
 
 from imageshards import storage
 from imageshards.inputs.base import File
-from imageshards.inputs.cells import read_cells
 from imageshards.inputs.packed import is_gzipped
+from imageshards.inputs.tables.cells import read_cells
 from imageshards.inputs.text import read_lines, unicode_form
 
 RANGE_BYTES = 16 << 20

@@ -15,13 +15,13 @@ from imageshards.errors import InputError
 from imageshards.formats.framing import read_records
 from imageshards.formats.protos import Example
 from imageshards.formats.tfrecord import EXACT
-from imageshards.inputs.archives import MOST_INDEXED
-from imageshards.inputs.arrays import raw_picture
-from imageshards.inputs.base import File, Found, ImageRequest, Kind, Reading
+from imageshards.inputs.arrays.reader import raw_picture
+from imageshards.inputs.base import FetchedImage, File, ImageRequest, Kind, Reading
+from imageshards.inputs.containers.archives import MOST_INDEXED
 from imageshards.inputs.dictionary import names_beside
-from imageshards.inputs.label_cells import as_text
 from imageshards.inputs.packed import intact, is_gzipped, once_a_run, read_at, stream_at
-from imageshards.inputs.tables import Table
+from imageshards.inputs.tables.label_cells import as_text
+from imageshards.inputs.tables.values import Table
 from imageshards.rows import Unusable
 
 _IMAGES = ("image_raw", "image/encoded", "image", "img_raw", "image_bytes")
@@ -144,7 +144,7 @@ class TFRecords(Kind):
             yield self.member_row(file, name, place, line=index + 1, stream=stream, **fields)
         yield counts
 
-    def fetch(self, request: ImageRequest) -> Found:
+    def fetch(self, request: ImageRequest) -> FetchedImage:
         if not (place := request.place):
             zipped, places = _index(request.path, request.run_id)
             if 2 * request.number() >= len(places):
@@ -157,4 +157,4 @@ class TFRecords(Kind):
         if not values or not isinstance(values[0], bytes):
             raise request.missing()
         sides = (next(iter(features.get(side, ())), None) for side in ("height", "width", "depth"))
-        return request.found(values[0], raw_picture(values[0], *sides))
+        return request.answer(values[0], raw_picture(values[0], *sides))

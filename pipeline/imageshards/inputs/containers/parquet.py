@@ -15,12 +15,12 @@ import cachetools
 from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.errors import InputError
-from imageshards.inputs.arrays import raw_picture
-from imageshards.inputs.base import SAMPLE_ROWS, File, Found, ImageRequest, Kind, Reading
-from imageshards.inputs.columns import LABEL_NAME, chosen, plain
+from imageshards.inputs.arrays.reader import raw_picture
+from imageshards.inputs.base import SAMPLE_ROWS, FetchedImage, File, ImageRequest, Kind, Reading
 from imageshards.inputs.locations import locate
 from imageshards.inputs.packed import intact, once_a_run
-from imageshards.inputs.tables import Table, naming
+from imageshards.inputs.tables.columns import LABEL_NAME, chosen, plain
+from imageshards.inputs.tables.values import Table, naming
 from imageshards.rows import Unusable
 
 _BYTES_NAME = re.compile(r"(image|img|photo)(raw|bytes|data|encoded)?|jpe?g|png|webp|bytes|content|data")
@@ -181,7 +181,7 @@ class Parquet(Kind):
                         yield file.rejection(index, index + 1, error)
             yield Counts(warnings=table.warnings)
 
-    def fetch(self, request: ImageRequest) -> Found | str:
+    def fetch(self, request: ImageRequest) -> FetchedImage | str:
         (metadata, schema, starts), index = _footer(request.path, request.run_id), request.number()
         image = request.name.partition("/")[2] or next(iter(_image_columns(schema)), "")
         if index >= starts[-1] or image not in schema.names:
@@ -202,4 +202,4 @@ class Parquet(Kind):
         if not isinstance(data := cell.get("bytes") if isinstance(cell, dict) else cell, bytes):
             raise request.missing()
         request.make_room(len(data))
-        return request.found(data, raw_picture(data, *map(record.get, _SIDES)))
+        return request.answer(data, raw_picture(data, *map(record.get, _SIDES)))

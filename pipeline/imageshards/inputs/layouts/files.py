@@ -9,7 +9,7 @@ from imageshards import storage
 from imageshards.errors import InputError
 from imageshards.inputs import kinds
 from imageshards.inputs.base import File, InputSettings, Kind, Reading
-from imageshards.inputs.folders import files_in, is_own
+from imageshards.inputs.layouts.folders import files_in, is_own
 from imageshards.inputs.locations import below
 
 FIRST_FILES = 10

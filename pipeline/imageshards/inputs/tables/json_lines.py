@@ -9,9 +9,9 @@ from typing import Any
 
 from imageshards.counts import Counts
 from imageshards.errors import InputError
-from imageshards.inputs import ranges
 from imageshards.inputs.base import SAMPLE_ROWS, File, Kind, Reading
-from imageshards.inputs.tables import Table
+from imageshards.inputs.tables import ranges
+from imageshards.inputs.tables.values import Table
 from imageshards.inputs.text import TOO_LONG, LongLine, read_lines
 from imageshards.rows import Unusable
 

@@ -17,8 +17,6 @@ _SPACED_NUMBER = re.compile(r"(.*\S)\s+(-?\d+)")
 _QUOTED_TEXT = re.compile(r'[^"]*+(?:""[^"]*+)*+')
 _FARTHEST_QUOTE = 16 << 20  # characters; a quote that is still open after so many is never closed
 
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
-
 
 @dataclass(slots=True)
 class Cells:
@@ -41,12 +39,23 @@ def _split_at_spaces(line: str) -> list[str]:
     return [path, *rest.split()] if re.fullmatch(r"[\d\s]+", rest) else [path, rest]
 
 
+def _split_long(text: str, delimiter: str) -> list[str] | None:
+    """As the csv module does. Its limit on a cell's length belongs to the whole process, so it stays."""
+    mark = re.escape(delimiter)
+    cells = re.findall(rf' *(?:(")({_QUOTED_TEXT.pattern})("?))?([^{mark}]*){mark}?', text)
+    if any(opening != closing for opening, _, closing, _ in cells):
+        return None
+    return [quoted.replace('""', '"') + rest for _, quoted, _, rest in cells]
+
+
 def _parser(delimiter: str) -> Callable[[str], list[str] | None]:
     """Gives a text's cells, or None if a quote is still open at its end."""
     waiting: list[str] = []
     reader = csv.reader(iter(waiting.pop, None), delimiter=delimiter, skipinitialspace=True)
 
     def parse(text: str) -> list[str] | None:
+        if len(text) >= csv.field_size_limit():
+            return _split_long(text, delimiter)
         waiting.append(text)
         try:
             return next(reader)

@@ -7,10 +7,10 @@ from typing import Any
 
 from imageshards.counts import Counts
 from imageshards.errors import InputError
-from imageshards.inputs.archives import Member, tree_layout
 from imageshards.inputs.base import SAMPLE_ROWS, File, Kind, Reading
+from imageshards.inputs.containers.archives import Member, tree_layout
 from imageshards.inputs.locations import looks_like_image
-from imageshards.inputs.tables import Table
+from imageshards.inputs.tables.values import Table
 from imageshards.inputs.text import TOO_LONG
 from imageshards.rows import Unusable
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from imageshards.errors import InputError
-from imageshards.inputs import columns as choosing
 from imageshards.inputs.base import File
-from imageshards.inputs.cells import Cells
-from imageshards.inputs.columns import Columns
-from imageshards.inputs.label_cells import as_text, indicator, listed, one_line
 from imageshards.inputs.locations import locate, stream_of, with_suffix
+from imageshards.inputs.tables import columns as choosing
+from imageshards.inputs.tables.cells import Cells
+from imageshards.inputs.tables.columns import Columns
+from imageshards.inputs.tables.label_cells import as_text, indicator, listed, one_line
 from imageshards.rows import Rejection, Row, Unusable, Value, is_split_word, quick_row, split_named
 
 _SEPARATORS = {"space": " ", "comma": ",", "semicolon": ";", "tab": "\t", "none": None}

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from imageshards.errors import InputError
 from imageshards.inputs.base import InputSettings
-from imageshards.inputs.cells import Cells
-from imageshards.inputs.label_cells import indicator, is_bit, listed
 from imageshards.inputs.locations import looks_like_image
+from imageshards.inputs.tables.cells import Cells
+from imageshards.inputs.tables.label_cells import indicator, is_bit, listed
 from imageshards.rows import has_scheme, is_split_word
 
 # Matched against a column's `plain` name.
@@ -95,8 +95,16 @@ def chosen_labels(
     return columns, tuple(header[c] if c < len(header) else str(n) for n, c in enumerate(columns))
 
 
-def group_of(settings: InputSettings, header: Sequence[str], width: int) -> int | None:
-    return chosen("group_column", settings.group_column, header, width)[0] if settings.group_column else None
+def by_flags(
+    header: Sequence[str], rows: Sequence[Cells], settings: InputSettings, uri: int | None
+) -> Columns:
+    """The columns that the user named."""
+    width = max([len(header), *(len(row.values) for row in rows)])
+    keep, group_name = settings.keep_columns, settings.group_column
+    group = chosen("group_column", group_name, header, width)[0] if group_name else None
+    kept = _joined("keep_columns", keep, header, len(header)) if keep and keep != "all" else []
+    labels, indicators = chosen_labels(settings.label_column or "none", header, rows, width)
+    return Columns(tuple(header), uri, tuple(labels), indicators=indicators, group=group, kept=tuple(kept))
 
 
 def are_indicators(table: Sequence[Sequence[str]]) -> bool:
@@ -174,6 +182,22 @@ def _check_separator(name: str, cells: Sequence[str]) -> None:
             )
 
 
+def _split_column(header: Sequence[str], rows: Sequence[Cells], taken: set[int | None]) -> int | None:
+    for i, name in enumerate(map(plain, header)):
+        holds_splits = name == "split" or (_SPLIT_NAME.fullmatch(name) and mostly(rows, i, is_split_word))
+        if holds_splits and i not in taken:
+            return i
+    return None
+
+
+def _with_labels(found: Columns, rows: Sequence[Cells]) -> Columns:
+    """Looks for the labels' columns, since no flag names them."""
+    labels, doubt = _label_columns(found.header, rows, {found.uri, found.split}, {found.group, *found.kept})
+    are_bits = are_indicators([[row.at(i) for i in labels] for row in rows])
+    indicators = tuple(found.header[i] for i in labels) if are_bits else ()
+    return replace(found, labels=tuple(labels), indicators=indicators, warning=doubt)
+
+
 def by_header(
     header: Sequence[str],
     rows: Sequence[Cells],
@@ -182,32 +206,22 @@ def by_header(
     labels_optional: bool = False,
 ) -> Columns:
     """Reads the columns' jobs off their names and first rows. `uri` is None if no column names the image."""
-    width = max([len(header), *(len(row.values) for row in rows)])
-    group, keep = group_of(settings, header, width), settings.keep_columns
-    kept = _joined("keep_columns", keep, header, len(header)) if keep and keep != "all" else []
-    labels, indicators = chosen_labels(settings.label_column or "none", header, rows, width)
-    splits = (
-        i
-        for i, name in enumerate(map(plain, header))
-        if i != uri and i not in labels
-        if name == "split" or (_SPLIT_NAME.fullmatch(name) and mostly(rows, i, is_split_word))
-    )
-    split, doubt = next(splits, None), None
+    found = by_flags(header, rows, settings, uri)
+    found = replace(found, split=_split_column(header, rows, {uri, *found.labels}))
     if not settings.label_column:
-        labels, doubt = _label_columns(header, rows, {uri, split}, {group, *kept})
-        if are_indicators([[row.at(i) for i in labels] for row in rows]):
-            indicators = tuple(header[i] for i in labels)
-    if doubt and not labels_optional and keep != "all":
-        raise InputError(doubt)
-    if len(set(indicators)) < len(indicators):
-        indicators = tuple(map(str, range(len(labels))))
-    for column in labels if settings.label_separator is None else ():
-        _check_separator(header[column] if column < len(header) else "", [row.at(column) for row in rows])
-    if keep == "all":
-        kept = [i for i, name in enumerate(header) if name and i not in (uri, split, *labels)]
+        found = _with_labels(found, rows)
+    if settings.keep_columns == "all":
+        taken = (uri, found.split, *found.labels)
+        found = replace(found, kept=tuple(i for i, name in enumerate(header) if name and i not in taken))
+    elif found.warning and not labels_optional:
+        raise InputError(found.warning)
+    if len(set(found.indicators)) < len(found.indicators):
+        found = replace(found, indicators=tuple(map(str, range(len(found.labels)))))
+    for column in found.labels:
+        if settings.label_separator is None and column < len(header):
+            _check_separator(header[column], [row.at(column) for row in rows])
     last = len(header) - 1
-    more = (last in labels and not indicators) or (last == uri and not labels and not settings.label_column)
-    vectors = len(labels) == 1 and are_vectors(rows, labels[0])
-    return Columns(
-        tuple(header), uri, tuple(labels), more, indicators, vectors, split, group, tuple(kept), doubt
-    )
+    ends_with_labels = last in found.labels and not found.indicators
+    ends_with_image = last == uri and not found.labels and not settings.label_column
+    vectors = len(found.labels) == 1 and are_vectors(rows, found.labels[0])
+    return replace(found, more_labels=ends_with_labels or ends_with_image, vectors=vectors)

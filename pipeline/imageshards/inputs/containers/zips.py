@@ -9,9 +9,9 @@ from typing import Any
 
 from imageshards import storage
 from imageshards.errors import InputError
-from imageshards.inputs.archives import MOST_INDEXED, Member, Names, folder_rows
-from imageshards.inputs.base import File, Found, ImageRequest, Kind, Reading, content_version
-from imageshards.inputs.layout import is_clutter
+from imageshards.inputs.base import FetchedImage, File, ImageRequest, Kind, Reading, content_version
+from imageshards.inputs.containers.archives import MOST_INDEXED, Member, Names, folder_rows
+from imageshards.inputs.layouts.names import is_clutter
 from imageshards.inputs.packed import intact, once_a_run, reading
 from imageshards.inputs.text import guess_encoding
 from imageshards.rows import Unusable
@@ -96,15 +96,15 @@ class Zip(Kind):
     def read(self, file: File) -> Reading:
         return folder_rows(self, file, _members(file.path, file.settings.encoding), whole=True)
 
-    def fetch(self, request: ImageRequest) -> Found:
+    def fetch(self, request: ImageRequest) -> FetchedImage:
         if not (place := request.place or _index(request.path, request.run_id).get(request.name)):
             raise request.missing()
         offset, packed_size, size, method, crc = place
         if (version := content_version(crc, size)) == request.known_version:
-            return Found(version, None)
+            return FetchedImage(version, None)
         request.make_room(max(size, packed_size))
         with intact(request.path):
             data = _unpack(request.path, max(offset, 0), packed_size, size, method)
         if content_version(zlib.crc32(data), len(data)) != version:
             raise Unusable("corrupt", f"it fails its checksum in {request.path}")
-        return request.found(data)
+        return request.answer(data)

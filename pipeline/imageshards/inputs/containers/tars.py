@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from imageshards.images.pictures import ArrayPicture
-from imageshards.inputs import webdataset
-from imageshards.inputs.archives import MOST_INDEXED, Member, Names, folder_rows
-from imageshards.inputs.arrays import value_range
-from imageshards.inputs.base import SAMPLE_ROWS, File, Found, ImageRequest, Kind, Reading
+from imageshards.inputs.arrays.reader import value_range
+from imageshards.inputs.base import SAMPLE_ROWS, FetchedImage, File, ImageRequest, Kind, Reading
+from imageshards.inputs.containers import webdataset
+from imageshards.inputs.containers.archives import MOST_INDEXED, Member, Names, folder_rows
 from imageshards.inputs.dictionary import names_beside
-from imageshards.inputs.layout import is_clutter
+from imageshards.inputs.layouts.names import is_clutter
 from imageshards.inputs.packed import intact, is_gzipped, once_a_run, read_at, reading, stream_at
 from imageshards.inputs.text import LONGEST_ROW
 
@@ -87,14 +87,14 @@ class Tar(Kind):
     def sample(self, file: File) -> Reading:
         return self._rows(file, SAMPLE_ROWS)
 
-    def fetch(self, request: ImageRequest) -> Found:
+    def fetch(self, request: ImageRequest) -> FetchedImage:
         if not (place := request.place or _index(request.path, request.run_id).get(request.name)):
             raise request.missing()
         gzipped, offset, size = place
         request.make_room(size)
         data = read_at(request.path, bool(gzipped), offset, size, request.run_id)
         if not request.name.endswith(webdataset.RAW_IMAGE):
-            return request.found(data)
+            return request.answer(data)
         with intact(f"{request.path}#{request.name}"):
             stream = io.BytesIO(data)
             np.lib.format.read_magic(stream)
@@ -104,4 +104,4 @@ class Tar(Kind):
             values = np.frombuffer(data, dtype, offset=stream.tell()).reshape(
                 shape, order="F" if fortran else "C"
             )
-        return request.found(data, ArrayPicture(values, *value_range(values)))
+        return request.answer(data, ArrayPicture(values, *value_range(values)))

@@ -11,13 +11,13 @@ from typing import Any
 from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.errors import InputError
-from imageshards.inputs import ranges
 from imageshards.inputs.base import SAMPLE_ROWS, File, Kind, Reading
-from imageshards.inputs.cells import SPACES, Cells, find_delimiter, read_cells
-from imageshards.inputs.columns import Columns
-from imageshards.inputs.header import Head, read_head, uri_position
 from imageshards.inputs.locations import locate, looks_like_image, stream_of, with_suffix
-from imageshards.inputs.tables import LabelReader, checked_split, naming
+from imageshards.inputs.tables import ranges
+from imageshards.inputs.tables.cells import SPACES, Cells, find_delimiter, read_cells
+from imageshards.inputs.tables.columns import Columns
+from imageshards.inputs.tables.header import Head, read_head, uri_position
+from imageshards.inputs.tables.values import LabelReader, checked_split, naming
 from imageshards.inputs.text import read_lines
 from imageshards.rows import Rejection, Row, Unusable, quick_row
 
@@ -78,38 +78,39 @@ class _RowReader:
         self._labels = LabelReader(layout.columns, file.settings.label_separator).read
         self._split = functools.lru_cache(checked_split)
 
-    def row(self, cells: Cells) -> Row | Rejection:
-        """Every row of a large job comes through here, so a row pays only for what its manifest has."""
-        columns, values = self._columns, cells.values
-        if (position := columns.uri) is None:
-            position = uri_position(cells, columns.split is not None)
-            split = values[0] if position else ""
-        else:
-            split = "" if columns.split is None else cells.at(columns.split)
-        uri = values[position] if position < len(values) else ""
-        if self._suffix:
-            uri = with_suffix(uri, self._suffix)
+    def _label_cells(self, cells: Cells, position: int) -> list[str]:
+        columns = self._columns
         start = len(columns.header) or position + 1
-        labels = values[start:]
+        further = cells.values[start:]
+        if further and not columns.more_labels:
+            if columns.header:
+                raise Unusable("malformed_row", _TOO_MANY_CELLS)
+            further = []
+        if columns.group is not None:
+            further = [value for i, value in enumerate(further, start) if i != columns.group]
+        return [*map(cells.at, columns.labels), *further] if columns.labels else further
+
+    def row(self, cells: Cells) -> Row | Rejection:
+        position, split_column = self._columns.uri, self._columns.split
+        if position is None:
+            position = uri_position(cells, split_column is not None)
+            split_column = 0 if position else None
+        uri = with_suffix(cells.at(position), self._suffix)
         try:
             if cells.fault:
                 raise Unusable("malformed_row", cells.fault)
-            if labels and not columns.more_labels:
-                if columns.header:
-                    raise Unusable("malformed_row", _TOO_MANY_CELLS)
-                labels = []
-            if columns.group is not None:
-                labels = [value for i, value in enumerate(labels, start) if i != columns.group]
-            if columns.labels:
-                labels[:0] = map(cells.at, columns.labels)
-            named = self._split(split) if split else None
-            found, location, key = locate(uri, self._root)
-            fields = {"uri": found, "location": location, "key": key, "labels": self._labels(*labels),
-                      "source": self._path, "line": cells.line}  # fmt: skip
+            return self._row(cells, uri, self._label_cells(cells, position), cells.at(split_column))
         except Unusable as problem:
             return problem.rejection(uri, self._path, cells.line)
-        if named:
-            fields["split"] = named
+
+    def _row(self, cells: Cells, uri: str, labels: list[str], split_word: str) -> Row:
+        """Every row of a large job comes through here, so a row pays only for what its manifest has."""
+        columns, split = self._columns, split_word and self._split(split_word)
+        uri, location, key = locate(uri, self._root)
+        fields = {"uri": uri, "location": location, "key": key, "labels": self._labels(*labels),
+                  "source": self._path, "line": cells.line}  # fmt: skip
+        if split:
+            fields["split"] = split
         if self._numbered:
             fields["numbered"] = True
         if columns.group is not None:

@@ -17,8 +17,8 @@ from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.errors import InputError, JobError
 from imageshards.images.pictures import ArrayPicture
-from imageshards.inputs.array_files import ImageArray, format_at, format_of, idx_partner, image_arrays
-from imageshards.inputs.base import File, Found, ImageRequest, Kind, Reading
+from imageshards.inputs.arrays.files import ImageArray, format_at, format_of, idx_partner, image_arrays
+from imageshards.inputs.base import FetchedImage, File, ImageRequest, Kind, Reading
 from imageshards.inputs.dictionary import read_dictionary
 
 # A process's unpacked arrays are dropped once they are more than both of these.
@@ -177,7 +177,7 @@ class Arrays(Kind):
                 scratch.unpack(path)
             return scratch, scratch.files[path]
 
-    def fetch(self, request: ImageRequest) -> Found:
+    def fetch(self, request: ImageRequest) -> FetchedImage:
         index = request.number()
         scratch, parts = self._unpacked(request.path, request.run_id)
         if isinstance(parts, str):
@@ -189,6 +189,6 @@ class Arrays(Kind):
                 checksum = google_crc32c.value(values.tobytes())
                 version = f"{checksum:08x}:{values.dtype}{values.shape}:{part.black}:{part.white}"
                 known = version == request.known_version
-                return Found(version, None if known else ArrayPicture(values, part.black, part.white))
+                return FetchedImage(version, None if known else ArrayPicture(values, part.black, part.white))
             index -= count
         raise request.missing()

@@ -12,7 +12,7 @@ from imageshards.errors import InputError
 from imageshards.inputs import kinds
 from imageshards.inputs.base import File, InputSettings, Reading
 from imageshards.inputs.dictionary import SHARD_NAME
-from imageshards.inputs.layout import (
+from imageshards.inputs.layouts.names import (
     METADATA,
     SAMPLE,
     SIDECAR,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from imageshards.counts import Counts
 from imageshards.errors import InputError
 from imageshards.inputs.base import File, Kind, Reading
-from imageshards.inputs.layout import (
+from imageshards.inputs.layouts.names import (
     METADATA,
     SAMPLE,
     SIDECAR,

@@ -1,0 +1,1 @@
+"""Files of bare pixels: IDX, CIFAR-10 and npz."""

@@ -1,0 +1,1 @@
+"""Files with encoded images inside: zip, tar, Parquet and TFRecord."""

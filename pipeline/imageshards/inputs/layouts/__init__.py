@@ -1,0 +1,1 @@
+"""How the files of a folder or an archive fit together."""

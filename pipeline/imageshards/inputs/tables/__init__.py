@@ -1,0 +1,1 @@
+"""Files whose rows name images: manifests, JSON and spreadsheets, and what their columns mean."""
