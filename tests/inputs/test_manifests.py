@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from imageshards import InputError, storage
+from imageshards import InputError, Row, storage
 from imageshards.inputs import InputSettings, open_input
 from support.inputs import read
 
@@ -195,7 +195,7 @@ def test_a_manifest_is_streamed(tmp_path):
     (tmp_path / "m.gz").write_bytes(whole[: len(whole) // 2])
     source = open_input(InputSettings(str(tmp_path / "m.gz")))
     stream = source.read(next(source.chunks()))
-    assert next(stream).uri == "0.jpg"
+    assert next(row for row in stream if isinstance(row, Row)).uri == "0.jpg"
     with pytest.raises(InputError, match="cut short"):
         list(stream)
 

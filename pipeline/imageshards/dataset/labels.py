@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 
 _LARGEST_OWN_ID = 99_999
+MOST_USUAL_CLASSES = 22_000  # ImageNet-21k has fewer
 _HEADING = re.compile(r"(labels?|class(es)?|categor(y|ies))([ _]?names?)?:?|names?", re.IGNORECASE)
 _FLOAT = re.compile(r"-?[0-9]{1,18}(\.[0-9]{0,30}(e\+[01][0-9])?|,00?)")
 _BLANK = re.compile(r"-1|nan|NaN|NA|<NA>|#?N/A|null|NULL|None")
@@ -84,7 +85,12 @@ class Labels:
         seen = _one_spelling(seen - blanks - known, known) | (seen & known)
         new = seen - known - set(map(_whole, known))
         own = {number: name for name in new if (number := _number(name)) is not None}
-        if len(own) == len(new) and all(_number(name) == i for i, name in enumerate(earlier)):
+        too_sparse = max(own, default=0) > max(MOST_USUAL_CLASSES, 100 * len(seen), len(earlier))
+        if (
+            not too_sparse
+            and len(own) == len(new)
+            and all(_number(name) == i for i, name in enumerate(earlier))
+        ):
             # A gap is filled with its own number, which a later spelling such as "07" may take over.
             names = [*earlier, *map(str, range(len(earlier), max(own, default=-1) + 1))]
             used = {_number(name) for name in seen if name not in new}

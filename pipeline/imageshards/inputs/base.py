@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from imageshards import storage
@@ -14,6 +14,7 @@ from imageshards.images.pictures import ArrayPicture, FilePicture
 from imageshards.rows import Container, Rejection, Row, Unusable, quick_row, split_named
 
 SAMPLE_ROWS = 300  # the first rows of a file, from which its layout is read
+PREVIEW = "`imageshards preview` shows how an input is read, and docs/inputs.md lists the layouts."
 Picture = FilePicture | ArrayPicture
 Reading = Iterator[Row | Rejection | Counts]
 
@@ -43,16 +44,32 @@ class InputSettings:
     target_column: str | None = None
     own_files: str | None = None  # the output's side folder, in which nothing is an image
 
+    def __post_init__(self) -> None:
+        if self.target_column:  # targets stand in place of labels
+            object.__setattr__(self, "label_column", "none")
+
     @classmethod
     def of(cls, options: Any, own_files: str | None = None) -> "InputSettings":
         names = cls.__dataclass_fields__.keys() - {"own_files"}
         return cls(**{name: getattr(options, name) for name in names}, own_files=own_files)
 
+    @property
+    def column_flags(self) -> list[str]:
+        """The flags that were given and that need an input with columns."""
+        flags = ("target_column", "caption_column", "keep_columns", "group_column")
+        return [flag for flag in flags if getattr(self, flag)]
+
     def refuse_columns(self, what: str) -> None:
         """For an input that has none."""
-        for flag in ("keep_columns", "group_column"):
-            if getattr(self, flag):
-                raise NoColumns(f"--{flag} needs an input with columns, and {what} has none.")
+        if self.column_flags:
+            raise NoColumns(f"--{self.column_flags[0]} needs an input with columns, and {what} has none.")
+
+
+@dataclass
+class ColumnsTaken(Counts):
+    """What a table says before its rows: the names of the columns that it takes for each job."""
+
+    jobs: dict[str, list[str]] = field(default_factory=dict)
 
 
 @runtime_checkable  # Beam checks annotated arguments with issubclass
@@ -90,6 +107,7 @@ class File:
     among: int = 1  # how many files the input has
     labels_optional: bool = False  # a column that may hold labels is worth a warning, not a refusal
     part: Any = None  # set by its kind's `divide`
+    content: bytes | None = None  # if it lies inside an archive
 
     @property
     def root(self) -> str:
@@ -147,6 +165,7 @@ class Kind:
     """A kind of input file. `kinds.KINDS` lists them."""
 
     name: str  # as messages call it
+    layout: str  # as --input_format calls an input of such files
     file_names: re.Pattern[str] | None = None  # a folder of files with such names is an input of this kind
 
     def matches(self, path: str, head: bytes) -> bool:
@@ -155,6 +174,10 @@ class Kind:
 
     def read(self, file: File) -> Reading:
         raise NotImplementedError
+
+    def first_cells(self, file: File) -> list[list[str]]:
+        """For a table that names images: its first rows as text, after any header."""
+        return []
 
     def sample(self, file: File) -> Reading:
         """For a kind whose `read` goes through the whole file before its first row."""

@@ -16,6 +16,7 @@ _MEMBER = re.compile(rf"\.(?:zip|tar|tgz|tar\.gz)#.|{_NUMBERED}", re.IGNORECASE)
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 # A relative path that needs no tidying. It is most manifests' every row, so it has a short cut.
 _TIDY = re.compile(r"[^/\\:.~?\0][^/\\:?\0]*+(?:/[^/\\:.?\0][^/\\:?\0]*+)*+")
+_SERVER_PATHS = ("/data/upload/", "/data/local-files/?d=")
 _LINES_IN_A_STREAM = 4096
 
 
@@ -62,10 +63,43 @@ def locate(uri: str, root: str) -> tuple[str, str, str]:
     return uri, storage.resolve(root, uri), posixpath.normpath(uri)
 
 
+class Locator:
+    """`locate` for the rows of one file, which may give the paths of Label Studio's server."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._usual = 0  # which of the places held the last such image
+
+    def __call__(self, uri: str) -> tuple[str, str, str]:
+        found = locate(uri, self._root)
+        if not uri.startswith(_SERVER_PATHS):
+            return found
+        places = [found[1], *(storage.resolve(self._root, name) for name in server_names(uri))]
+        for number in (self._usual, *range(len(places))):
+            if number < len(places) and storage.exists(places[number]):
+                self._usual = number
+                return uri, places[number], found[2]
+        return found if os.path.isdir(os.path.dirname(found[1])) else (uri, places[1], found[2])
+
+
+def server_names(uri: str) -> list[str]:
+    """Where a copy may lie of an image that Label Studio names. It puts 8 hex digits before an upload."""
+    if not uri.startswith(_SERVER_PATHS):
+        return []
+    path = unquote(uri.partition("?d=")[2] or uri).lstrip("/")
+    name, inner = posixpath.basename(path), path.removeprefix("data/")
+    return [name, path, inner, f"media/{inner}", f"images/{name}", re.sub("^[0-9a-f]{8}-", "", name)]
+
+
 def stream_of(location: str, line: int) -> str | None:
     """Keeps together a manifest's rows that are inside one file, so that few workers have to open it."""
     file = file_of(location)
-    return None if file == location else f"{file}@{line // _LINES_IN_A_STREAM}"
+    if file == location:
+        return None
+    # By its number in that file if it has one, so that neighbours stay together however they are listed.
+    number = location[len(file) + 1 :].partition("/")[0]
+    is_numbered = number.isdecimal() and len(number) < 19 and file.lower().endswith(".parquet")
+    return f"{file}@{(int(number) if is_numbered else line) // _LINES_IN_A_STREAM}"
 
 
 def row_at(uri: str, root: str) -> Row:

@@ -4,6 +4,7 @@ import bisect
 import contextlib
 import functools
 import gzip
+import io
 import struct
 import tarfile
 import threading
@@ -41,11 +42,15 @@ def intact(path: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def reading(path: str) -> Iterator[Any]:
-    """A buffered stream of the file's content."""
-    with intact(path), storage.open_read(path) as stored:
-        stream: Any = stored
+def reading(path: str, content: bytes | None = None) -> Iterator[Any]:
+    """A buffered stream of a file, gunzipped. `content` is that of a file that lies inside an archive."""
+    with intact(path), opened(path, content) as stream:
         yield gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == _GZIP else stream
+
+
+def opened(path: str, content: bytes | None = None) -> io.BufferedReader:
+    stream: Any = storage.open_read(path) if content is None else io.BytesIO(content)
+    return stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)
 
 
 def is_gzipped(path: str) -> bool:

@@ -102,12 +102,16 @@ def _skip_long_line(start: str, text: io.TextIOWrapper, ended: bool) -> LongLine
 
 
 def read_lines(
-    path: str, encoding: str | None = None, warnings: set[str] | None = None, start: int = 0
+    path: str,
+    encoding: str | None = None,
+    warnings: set[str] | None = None,
+    start: int = 0,
+    content: bytes | None = None,
 ) -> Generator[str, None, None]:
     """Streams a file's lines from byte `start`, without their ends. The file may be gzipped."""
     example = None
     try:
-        with reading(path) as stream:
+        with reading(path, content) as stream:
             marked = None
             if start:
                 stream.seek(start)

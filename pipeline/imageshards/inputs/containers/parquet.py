@@ -13,7 +13,6 @@ from typing import Any
 import cachetools
 
 from imageshards import storage
-from imageshards.counts import Counts
 from imageshards.errors import InputError
 from imageshards.inputs.arrays.reader import raw_picture
 from imageshards.inputs.base import SAMPLE_ROWS, FetchedImage, File, ImageRequest, Kind, Reading
@@ -102,7 +101,13 @@ def _layout(file: File, parquet: Any) -> tuple[str | None, Table]:
         and not any(LABEL_NAME.fullmatch(plain(n)) for n in names)
     ):
         settings = replace(settings, label_column=next(iter(classes)))
-    for flag in ("uri_column", "label_column", "group_column"):  # numbers count the hidden columns too
+    for flag in (
+        "uri_column",
+        "label_column",
+        "group_column",
+        "caption_column",
+        "target_column",
+    ):  # numbers count the hidden columns too
         if (number := getattr(settings, flag) or "").isdecimal() and 0 < int(number) <= len(schema):
             settings = replace(settings, **{flag: schema.names[int(number) - 1]})
     light = [n for n in names if not _is_struct(schema.field(n).type) and not _is_bytes(schema.field(n).type)]
@@ -179,7 +184,7 @@ class Parquet(Kind):
                         yield self.member_row(file, f"{index}{suffix}", (), **fields)
                     except Unusable as error:
                         yield file.rejection(index, index + 1, error)
-            yield Counts(warnings=table.warnings)
+            yield table.taken
 
     def fetch(self, request: ImageRequest) -> FetchedImage | str:
         (metadata, schema, starts), index = _footer(request.path, request.run_id), request.number()

@@ -77,7 +77,7 @@ class Tar(Kind):
         found = [pair for pair in islice(_members(file.path, True), limit) if not is_clutter(pair[0].name)]
         if samples := webdataset.samples_of(found, file.settings.uri_column):
             return webdataset.rows(self, file, samples, whole=limit is None)
-        if limit is not None and (file.settings.keep_columns or file.settings.group_column):
+        if limit is not None and file.settings.column_flags:
             return iter(())  # its fields may come later
         return folder_rows(self, file, [member for member, _ in found], whole=limit is None)
 

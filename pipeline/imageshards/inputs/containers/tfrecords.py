@@ -123,7 +123,8 @@ class TFRecords(Kind):
         if not (first := list(islice(records, _SAMPLE_RECORDS))):
             return
         image, table = _layout(file, [record for _, record in first])
-        gzipped, counts = is_gzipped(file.path), Counts(warnings=table.warnings)
+        gzipped, counts = is_gzipped(file.path), Counts()
+        yield table.taken
         numbers: dict[str, Any] = {}
         for index, (offset, data) in enumerate(chain(first, records)):
             try:

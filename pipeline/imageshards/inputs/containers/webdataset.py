@@ -101,4 +101,4 @@ def rows(kind: Kind, file: File, samples: Sequence[Sample], whole: bool) -> Read
         fields |= {"split": fields["split"] or split} | ({"labels": labels} if by_folder else {})
         for image in sample.images.values():
             yield kind.member_row(file, image.name, image.place, line=line, stream=image.stream, **fields)
-    yield Counts(warnings=set() if by_folder else table.warnings)
+    yield Counts(warnings=set() if by_folder else table.taken.warnings)

@@ -160,7 +160,7 @@ def open_folder(path: str, spelled: str, settings: InputSettings) -> Folder:
             raise
         layout = FolderLayout(has_classes=False)
     folder = Folder(path, spelled, settings, layout)
-    if settings.keep_columns or settings.group_column:
+    if settings.column_flags:
         tops = (storage.join(path, top) for top in ("", *layout.splits))
         parts = (part.folder for part in islice(folder.chunks(), _FIRST_FOLDERS))
         if not any(_metadata_in(top, settings) for top in chain(tops, parts)):

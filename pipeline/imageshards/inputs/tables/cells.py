@@ -12,6 +12,7 @@ from imageshards.rows import has_scheme
 
 SPACES = " "  # Caffe's lists: a path, which may hold spaces, then the label
 _DELIMITERS = (",", "\t", ";", "|")
+DELIMITER_NAMES = {"comma": ",", "tab": "\t", "semicolon": ";", "bar": "|", "space": SPACES}
 _SPACED = re.compile(rf'"?(.+?{IMAGE_EXTENSION})"?(?:\s+([^\s,;|].*))?', re.IGNORECASE)
 _SPACED_NUMBER = re.compile(r"(.*\S)\s+(-?\d+)")
 _QUOTED_TEXT = re.compile(r'[^"]*+(?:""[^"]*+)*+')
@@ -99,8 +100,28 @@ class _Lines:
         return taken, False
 
 
-def read_cells(lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[Cells]:
+def _plain_cells(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[Cells]:
+    for number, text in enumerate(lines, first_line):
+        if type(text) is LongLine:
+            yield Cells(number, [text.partition(delimiter)[0]], TOO_LONG)
+        else:
+            yield Cells(number, trimmed(text.split(delimiter)))
+
+
+def trimmed(values: Iterable[str]) -> list[str]:
+    cells = list(map(str.strip, values))
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def read_cells(
+    lines: Iterable[str], delimiter: str, first_line: int = 1, quotes: bool = True
+) -> Iterator[Cells]:
     """Parses lines as CSV, except that a quote left open spoils its own row and swallows no other."""
+    if not quotes and delimiter != SPACES:
+        yield from _plain_cells(lines, delimiter, first_line)
+        return
     source, parse, spaced = _Lines(lines, delimiter), _parser(delimiter), delimiter == SPACES
     number = first_line
     unclosed_until = 0  # a quote that opens before this line would be followed to the same bad end
@@ -117,9 +138,7 @@ def read_cells(lines: Iterable[str], delimiter: str, first_line: int = 1) -> Ite
                 unclosed_until = max(unclosed_until, number + len(more))
                 fault = fault or "a quote is opened and never closed"
             values = values or text[:200].split(delimiter)
-        values = list(map(str.strip, values))
-        while values and not values[-1]:
-            values.pop()
+        values = trimmed(values)
         yield Cells(number, values or [""] if fault else values, fault, count)
         number += count
 
@@ -128,6 +147,24 @@ def _one_line_a_row(lines: Sequence[str]) -> list[str]:
     """Joins the lines of quoted cells, so that what is inside one is not taken for rows."""
     rows = min((list(read_cells(lines, delimiter)) for delimiter in _DELIMITERS), key=len)
     return [" ".join(lines[row.line - 1 : row.line - 1 + row.lines]) for row in rows]
+
+
+def has_plain_quotes(lines: Sequence[str]) -> bool:
+    """Whether lines were joined with tabs and never quoted: they are even as they stand, and are not CSV."""
+    rows = [line.split("\t") for line in lines if line.strip()]
+    cells = [cell.strip() for row in rows for cell in row if '"' in cell]
+    if len(set(map(len, rows))) != 1 or any(re.fullmatch(r'"[^"]+""([^"]|"")*"', cell) for cell in cells):
+        return False
+    wholly_quoted = sum(bool(re.fullmatch(r'"[^"]*"', cell)) for cell in cells)
+    goes_on_after_its_quote = any(re.match(r'"[^"]+"[^"]', cell) for cell in cells)
+    return goes_on_after_its_quote and 2 * wholly_quoted < len(cells)
+
+
+def _is_one_uri(cell: str) -> bool:
+    """Not a cell that holds a URI and more, as one does that was cut at the wrong character."""
+    if has_scheme(cell):
+        return "\t" not in cell and (looks_like_image(cell) or " " not in cell)
+    return looks_like_image(cell) and "\t" not in cell and "://" not in cell
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
@@ -139,11 +176,11 @@ def find_delimiter(lines: Sequence[str]) -> str:
     def score(delimiter: str) -> tuple[int, bool, int, int]:
         parse = _parser(delimiter)
         rows = [[cell.strip() for cell in parse(line) or line.split(delimiter)] for line in filled]
-        images = sum(any(map(looks_like_image, row)) for row in rows)
-        urls = sum(any(has_scheme(cell) and len(cell.split()) == 1 for cell in row) for row in rows)
+        images = sum(any(map(_is_one_uri, row)) for row in rows)
+        named = sum(any(map(looks_like_image, row)) for row in rows)
         separated = sum(len(row) > 1 for row in rows) if delimiter != SPACES or not images else 0
         mostly = 2 * separated >= max(len(rows), 1)
-        return images, mostly, urls * mostly, separated * mostly
+        return images, mostly, named * mostly, separated * mostly
 
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)

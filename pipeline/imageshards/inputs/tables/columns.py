@@ -8,7 +8,7 @@ from imageshards.errors import InputError
 from imageshards.inputs.base import InputSettings
 from imageshards.inputs.locations import looks_like_image
 from imageshards.inputs.tables.cells import Cells
-from imageshards.inputs.tables.label_cells import indicator, is_bit, listed
+from imageshards.inputs.tables.label_cells import indicator, is_bit, is_structure, listed
 from imageshards.rows import has_scheme, is_split_word
 
 # Matched against a column's `plain` name.
@@ -24,6 +24,11 @@ _OTHER_NAME = re.compile(
     r"|unnamed\d*|index(level\d)?|idx|no|row|(image|img|original)?(width|height|size|format|colorspace)|[wh]"
     r"|(image)?(depth|channels)|bytes|captions?|te?xt|alt(text)?|description|prompt|licen[cs]e|embedding"
 )
+# The columns by which a tool's table is known, and its others that hold no labels.
+_BOOKKEEPING = (
+    ({"annotator"}, {"annotationid", "createdat", "updatedat", "leadtime", "agreement"}),  # Label Studio
+    ({"key", "status", "errormessage"}, {"url", "exif", "md5", "sha256", "sha512"}),  # img2dataset
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,31 @@ class Columns:
     split: int | None = None
     group: int | None = None
     kept: tuple[int, ...] = ()
+    caption: int | None = None
+    targets: tuple[int, ...] = ()
     warning: str | None = None
+
+    def name(self, column: int) -> str:
+        return self.header[column] if column < len(self.header) else f"column_{column + 1}"
+
+    def carried(self) -> dict[str, int]:
+        """The columns that go into the records, by their names there."""
+        carried = {self.name(i): i for i in (*self.kept, *self.targets) if i != self.caption}
+        if self.caption is not None:
+            if "caption" in carried:
+                carried["input_caption"] = carried["caption"]
+            carried["caption"] = self.caption
+        return carried
+
+    def jobs(self) -> dict[str, list[str]]:
+        """The names of the columns that have each job."""
+        single = {"image": self.uri, "split": self.split, "group": self.group, "caption": self.caption}
+        jobs = {job: [self.name(column)] for job, column in single.items() if column is not None}
+        several = {"labels": self.labels, "targets": self.targets, "kept": self.kept}
+        jobs |= {job: list(map(self.name, columns)) for job, columns in several.items() if columns}
+        if self.more_labels and not self.header:
+            jobs["labels"] = ["the cells after the image"]
+        return jobs
 
 
 def plain(name: str) -> str:
@@ -100,11 +129,24 @@ def by_flags(
 ) -> Columns:
     """The columns that the user named."""
     width = max([len(header), *(len(row.values) for row in rows)])
-    keep, group_name = settings.keep_columns, settings.group_column
-    group = chosen("group_column", group_name, header, width)[0] if group_name else None
-    kept = _joined("keep_columns", keep, header, len(header)) if keep and keep != "all" else []
+
+    def one(flag: str, choice: str | None) -> int | None:
+        return chosen(flag, choice, header, width)[0] if choice else None
+
+    def several(flag: str, choice: str | None) -> tuple[int, ...]:
+        return tuple(_joined(flag, choice, header, width)) if choice else ()
+
     labels, indicators = chosen_labels(settings.label_column or "none", header, rows, width)
-    return Columns(tuple(header), uri, tuple(labels), indicators=indicators, group=group, kept=tuple(kept))
+    return Columns(
+        tuple(header),
+        uri,
+        tuple(labels),
+        indicators=indicators,
+        group=one("group_column", settings.group_column),
+        kept=several("keep_columns", None if settings.keep_columns == "all" else settings.keep_columns),
+        caption=one("caption_column", settings.caption_column),
+        targets=several("target_column", settings.target_column),
+    )
 
 
 def are_indicators(table: Sequence[Sequence[str]]) -> bool:
@@ -145,6 +187,9 @@ def _label_columns(
 ) -> tuple[list[int], str | None]:
     """The columns that are named as labels, or else the doubt. The user gave those in `used` another job."""
     free = {i: plain(name) for i, name in enumerate(header) if i not in taken}
+    for marks, bookkeeping in _BOOKKEEPING:
+        if marks <= set(free.values()):
+            free = {i: name for i, name in free.items() if name not in marks | bookkeeping}
     named = [i for i, name in free.items() if LABEL_NAME.fullmatch(name)]
     if len({free[i].rstrip("0123456789") for i in named}) == 1:
         return named, None
@@ -153,6 +198,8 @@ def _label_columns(
         for i, name in free.items()
         if i not in used and not (_OTHER_NAME.fullmatch(name) or ID_NAME.fullmatch(name))
     ]
+    if len(unknown) == 1 and "annotator" in header:  # Label Studio names it after the user's own control
+        return unknown, None
     if not unknown:
         return [], None
     bits = [
@@ -177,8 +224,19 @@ def _check_separator(name: str, cells: Sequence[str]) -> None:
         if any(mark in cell for cell in cells) and (mark != " " or len(parts) > len(set(parts))):
             example = next(cell for cell in cells if mark in cell)
             raise InputError(
-                f"{example!r} under {name!r} may be one label or several. "
+                f"{example[:80]!r} under {name!r} may be one label or several. "
                 f"Give --label_separator {word} to separate them, or --label_separator none."
+            )
+
+
+def check_no_structures(found: Columns, rows: Sequence[Cells]) -> None:
+    for column in (found.uri, *found.labels):
+        cells = [row.at(column) for row in rows if row.at(column)]
+        if column is not None and cells and all(map(is_structure, cells)):
+            job, flag = ("images", "uri_column") if column == found.uri else ("labels", "label_column")
+            raise InputError(
+                f"the column {found.name(column)!r} holds structures (objects, or lists of them), which are "
+                f"not {job}. Name another with --{flag}."
             )
 
 
@@ -192,7 +250,9 @@ def _split_column(header: Sequence[str], rows: Sequence[Cells], taken: set[int |
 
 def _with_labels(found: Columns, rows: Sequence[Cells]) -> Columns:
     """Looks for the labels' columns, since no flag names them."""
-    labels, doubt = _label_columns(found.header, rows, {found.uri, found.split}, {found.group, *found.kept})
+    labels, doubt = _label_columns(
+        found.header, rows, {found.uri, found.split, found.caption}, {found.group, *found.kept}
+    )
     are_bits = are_indicators([[row.at(i) for i in labels] for row in rows])
     indicators = tuple(found.header[i] for i in labels) if are_bits else ()
     return replace(found, labels=tuple(labels), indicators=indicators, warning=doubt)
@@ -217,6 +277,7 @@ def by_header(
         raise InputError(found.warning)
     if len(set(found.indicators)) < len(found.indicators):
         found = replace(found, indicators=tuple(map(str, range(len(found.labels)))))
+    check_no_structures(found, rows)
     for column in found.labels:
         if settings.label_separator is None and column < len(header):
             _check_separator(header[column], [row.at(column) for row in rows])

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from imageshards.errors import InputError
-from imageshards.inputs.base import InputSettings
+from imageshards.inputs.base import InputSettings, NoColumns
 from imageshards.inputs.tables import columns
 from imageshards.inputs.tables.cells import Cells
 from imageshards.inputs.tables.columns import Columns, is_uri, mostly, plain, quoted
-from imageshards.rows import is_split_word
+from imageshards.rows import has_scheme, is_split_word
 
 _FRACTION = re.compile(r"\d*\.\d+")
 _LIKE_AN_ID = re.compile(r"\S*[\d/\\]\S*")  # as images' names mostly are, and columns' names are not
@@ -76,13 +76,26 @@ def _check_no_indicators(rows: Sequence[Cells], uri: int | None) -> None:
         )
 
 
-class _Sample:
+def _caption_column(rows: Sequence[Cells]) -> int | None:
+    """In a list such as Conceptual Captions: a URL and a sentence, in either order."""
+    if any(len(row.values) > 2 for row in rows):
+        return None
+    # After the URL is where a label stands, and a label may have a few words too.
+    for url, text, words in ((1, 0, 3), (0, 1, 5)):
+        cells = [row.at(text) for row in rows]
+        sentences = {cell for cell in cells if len(cell.split()) >= words}
+        if mostly(rows, url, has_scheme) and 2 * len(sentences) > len(cells):
+            return text
+    return None
+
+
+class FirstRows:
     """A manifest's first rows. `exists` says whether a cell names a file."""
 
     def __init__(
-        self, sample: Sequence[Cells], settings: InputSettings, exists: Callable[[str], bool]
+        self, sample: Sequence[Cells], settings: InputSettings, exists: Callable[[str], bool], is_tabbed: bool
     ) -> None:
-        self._settings, self._exists = settings, exists
+        self._settings, self._exists, self._is_tabbed = settings, exists, is_tabbed
         self._rows = [row for row in sample if row.values]
         self._width = max((len(row.values) for row in self._rows), default=1)
         self._preamble = list(takewhile(lambda row: not any(map(is_uri, row.values)), self._rows))
@@ -92,7 +105,7 @@ class _Sample:
         self._by_content = by_content is not None and not settings.uri_suffix
         self._given = _column_number(settings.uri_column)
         self._uri = by_content if self._given is None and self._by_content else self._given
-        flags = (settings.uri_column, settings.label_column, settings.group_column, settings.keep_columns)
+        flags = [getattr(settings, flag) for flag in ("uri_column", "label_column", *settings.column_flags)]
         words = {word for flag in flags if flag for word in (flag, *flag.split("+"))}
         self._named = {plain(word) for word in words if not plain(word).isdecimal()} - {"none", "all", ""}
 
@@ -155,17 +168,22 @@ class _Sample:
 
     def _without_header(self) -> Head:
         settings, width = self._settings, self._width
-        if settings.keep_columns:
-            raise InputError("--keep_columns needs a header that names the columns, and it has none.")
+        if settings.keep_columns == "all":
+            raise NoColumns("--keep_columns all needs a header. Give the columns' numbers, such as 1+3.")
         uri = columns.chosen("uri_column", settings.uri_column, (), width)[0] if settings.uri_column else None
         titles = self._titles() if uri is None else []
         rows = self._rows[len(titles) :]
         found = columns.by_flags((), rows, settings, uri)
-        if 0 not in (uri, found.group, *found.labels) and any(
-            is_split_word(r.at(0)) and r.at(1) for r in rows
-        ):
+        if self._is_tabbed and not (found.carried() or settings.label_column):
+            found = replace(found, caption=_caption_column(rows))
+        if found.carried() and uri is None:  # the other columns have numbers, so the image's stays put too
+            uri = self._uri
+            found = replace(found, uri=uri)
+        taken = (uri, found.group, *found.labels, *found.carried().values())
+        if 0 not in taken and any(is_split_word(row.at(0)) and row.at(1) for row in rows):
             found = replace(found, split=0)
-        if settings.label_column:
+        if settings.label_column or found.caption is not None:
+            columns.check_no_structures(found, rows)
             vectors = len(found.labels) == 1 and columns.are_vectors(rows, found.labels[0])
             return Head(replace(found, vectors=vectors), titles)
         _check_no_indicators(rows, uri)
@@ -185,10 +203,3 @@ class _Sample:
         titles = [r for r in above if not self._may_be_data(r) and not self._exists(self._image_cell(r))]
         is_plain = _names_images(header.at(self._uri)) or self._named & set(map(plain, header.values))
         return Head(found, titles, header, bool(is_plain))
-
-
-def read_head(
-    sample: Sequence[Cells], settings: InputSettings, exists: Callable[[str], bool], labels_optional: bool
-) -> Head:
-    """Reads the layout off a manifest's first rows."""
-    return _Sample(sample, settings, exists).head(labels_optional)

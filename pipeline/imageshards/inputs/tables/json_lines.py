@@ -48,7 +48,7 @@ def _parse(line: str) -> dict[str, Any] | Unusable:
 
 
 def _table(file: File) -> Table:
-    with closing(read_lines(file.path, file.settings.encoding)) as lines:
+    with closing(read_lines(file.path, file.settings.encoding, content=file.content)) as lines:
         parsed = [_parse(line) for line in islice(filter(str.strip, lines), SAMPLE_ROWS)]
     if not (sample := [record for record in parsed if isinstance(record, dict)]):
         raise InputError(f"{file.path} is JSON, but not JSON Lines: write one object on each line.")
@@ -69,7 +69,8 @@ class JsonLines(Kind):
     def read(self, file: File) -> Reading:
         span: ranges.Span = file.part or ranges.Span(None)
         table = _table(file)
-        counts = Counts(warnings=table.warnings)
+        counts = Counts()
+        yield table.taken
         lines = islice(span.lines(file, counts.warnings), span.stop and span.stop - span.first)
         for number, line in enumerate(lines, span.first):
             if not line.strip():

@@ -1,23 +1,28 @@
 """Manifests: text files with an image and its labels in each row."""
 
 import functools
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any
+from itertools import chain, islice, takewhile
 
 from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.errors import InputError
-from imageshards.inputs.base import SAMPLE_ROWS, File, Kind, Reading
-from imageshards.inputs.locations import locate, looks_like_image, stream_of, with_suffix
+from imageshards.inputs.base import PREVIEW, SAMPLE_ROWS, ColumnsTaken, File, Kind, Reading
+from imageshards.inputs.locations import Locator, locate, stream_of, with_suffix
 from imageshards.inputs.tables import ranges
-from imageshards.inputs.tables.cells import SPACES, Cells, find_delimiter, read_cells
-from imageshards.inputs.tables.columns import Columns
-from imageshards.inputs.tables.header import Head, read_head, uri_position
-from imageshards.inputs.tables.values import LabelReader, checked_split, naming
+from imageshards.inputs.tables.cells import (
+    DELIMITER_NAMES,
+    SPACES,
+    Cells,
+    find_delimiter,
+    has_plain_quotes,
+    read_cells,
+)
+from imageshards.inputs.tables.columns import Columns, is_uri
+from imageshards.inputs.tables.header import FirstRows, Head, uri_position
+from imageshards.inputs.tables.values import LabelReader, carried_fields, checked_split, naming
 from imageshards.inputs.text import read_lines
 from imageshards.rows import Rejection, Row, Unusable, quick_row
 
@@ -25,58 +30,80 @@ _TOO_MANY_CELLS = "it has more cells than the header: quote cells with commas"
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Form:
+    """How a manifest is written, as its first rows show."""
+
     delimiter: str
+    quotes: bool
     columns: Columns
     titles: frozenset[int]  # their lines
     warnings: frozenset[str]
 
 
-def _head_warnings(path: str, head: Head) -> set[str]:
-    found = set()
-    if titles := [str(title.line) for title in head.titles if not title.at(0).startswith("sep=")]:
-        found.add(f"{path}: line {', '.join(titles)} was taken for a title.")
+def _head_warnings(file: File, head: Head) -> Iterator[str]:
+    titles = [str(title.line) for title in head.titles if not title.at(0).startswith("sep=")]
+    if titles:
+        yield f"{file.path}: line {', '.join(titles)} was taken for a title."
     if head.header and not head.header_is_plain:
-        found.add(f"{path}: line {head.header.line} was taken for the header.")
+        yield f"{file.path}: line {head.header.line} was taken for the header."
     if head.columns.warning:
-        found.add(f"No labels were read from {path}: {head.columns.warning}")
-    return found
+        yield f"No labels were read from {file.path}: {head.columns.warning}"
+    if head.columns.caption is not None and not file.settings.caption_column:
+        number = head.columns.caption + 1
+        yield (
+            f"{file.path}: column {number} was kept as captions. --caption_column {number} also gives a "
+            f"WebDataset its KEY.txt, and --label_column {number} makes labels of them."
+        )
 
 
-def _find_layout(file: File) -> _Layout:
-    def exists(cell: str) -> bool:
-        try:
-            location = locate(with_suffix(cell, file.settings.uri_suffix), file.root)[1]
-            return not storage.host_of(location) and storage.exists(location)
-        except (Unusable, storage.Forbidden):
-            return False
+def _exists(file: File, cell: str) -> bool:
+    try:
+        location = locate(with_suffix(cell, file.settings.uri_suffix), file.root)[1]
+        return not storage.host_of(location) and storage.exists(location)
+    except (Unusable, storage.Forbidden):
+        return False
 
-    with closing(read_lines(file.path, file.settings.encoding)) as lines:
+
+def form_of(file: File, sample: Sequence[Cells], delimiter: str = ",", quotes: bool = True) -> Form:
+    with naming(file.path):
+        first = FirstRows(sample, file.settings, functools.partial(_exists, file), delimiter == "\t")
+        head = first.head(file.labels_optional)
+    warnings = set(_head_warnings(file, head))
+    if not quotes and file.settings.quotes != "none":
+        warnings.add(f"{file.path} is not quoted as CSV is, so it was read as with --quotes none.")
+    return Form(delimiter, quotes, head.columns, frozenset(t.line for t in head.titles), frozenset(warnings))
+
+
+def _first_rows(file: File) -> tuple[list[Cells], str, bool]:
+    """With the delimiter, and whether quotes are CSV's."""
+    settings = file.settings
+    with closing(read_lines(file.path, settings.encoding, content=file.content)) as lines:
         top = list(islice(lines, SAMPLE_ROWS))
         first = next((line.strip() for line in top if line.strip()), "")
-        if first.startswith(("[{", "<?xml")) or first in ("{", "["):
-            raise InputError(f"{file.path} is JSON or XML. Write it as CSV or as JSON Lines, a row a line.")
-        delimiter = find_delimiter(top)
-        if delimiter == SPACES and exists(first):  # such as "scan 1", with no extension
+        if first.startswith("<?xml") or first == "{":
+            raise InputError(f"{file.path} is XML or one JSON object, in no layout that is known. {PREVIEW}")
+        delimiter = DELIMITER_NAMES[settings.delimiter] if settings.delimiter else find_delimiter(top)
+        if delimiter == SPACES and not settings.delimiter and _exists(file, first):  # such as "scan 1"
             delimiter = ","
-        sample = list(islice(read_cells(chain(top, lines), delimiter), SAMPLE_ROWS))
-    with naming(file.path):
-        head = read_head(sample, file.settings, exists, file.labels_optional)
-    titles = frozenset(title.line for title in head.titles)
-    return _Layout(delimiter, head.columns, titles, frozenset(_head_warnings(file.path, head)))
+        quotes = settings.quotes != "none" and not (delimiter == "\t" and has_plain_quotes(top))
+        rows = read_cells(chain(top, lines), delimiter, quotes=quotes)
+        return list(islice(rows, SAMPLE_ROWS)), delimiter, quotes
 
 
 def _seems_to_hold_rows(cells: Cells, delimiter: str) -> bool:
     inner = (line.split(delimiter) for value in cells.values for line in value.split("\n")[1:])
-    return any(len(parts) > 1 and " " not in parts[0] and looks_like_image(parts[0]) for parts in inner)
+    return any(len(parts) > 1 and any(" " not in part and is_uri(part) for part in parts) for parts in inner)
 
 
 class _RowReader:
-    def __init__(self, file: File, layout: _Layout) -> None:
-        self._path, self._root, self._suffix = file.path, file.root, file.settings.uri_suffix
-        self._columns, self._numbered = layout.columns, layout.delimiter == SPACES
-        self._labels = LabelReader(layout.columns, file.settings.label_separator).read
-        self._split = functools.lru_cache(checked_split)
+    def __init__(self, file: File, form: Form) -> None:
+        self._file, self._path, self._suffix = file, file.path, file.settings.uri_suffix
+        self._columns, self._numbered = form.columns, form.delimiter == SPACES
+        self._labels = LabelReader(form.columns, file.settings.label_separator).read
+        self._split, self._locate = functools.lru_cache(checked_split), Locator(file.root)
+        self._carried = form.columns.carried()
+        self._targets = tuple(map(form.columns.name, form.columns.targets))
+        self._no_labels = {form.columns.group, *self._carried.values()} - {None}
 
     def _label_cells(self, cells: Cells, position: int) -> list[str]:
         columns = self._columns
@@ -86,8 +113,8 @@ class _RowReader:
             if columns.header:
                 raise Unusable("malformed_row", _TOO_MANY_CELLS)
             further = []
-        if columns.group is not None:
-            further = [value for i, value in enumerate(further, start) if i != columns.group]
+        if self._no_labels:
+            further = [value for i, value in enumerate(further, start) if i not in self._no_labels]
         return [*map(cells.at, columns.labels), *further] if columns.labels else further
 
     def row(self, cells: Cells) -> Row | Rejection:
@@ -105,8 +132,8 @@ class _RowReader:
 
     def _row(self, cells: Cells, uri: str, labels: list[str], split_word: str) -> Row:
         """Every row of a large job comes through here, so a row pays only for what its manifest has."""
-        columns, split = self._columns, split_word and self._split(split_word)
-        uri, location, key = locate(uri, self._root)
+        columns, split = self._columns, (split_word and self._split(split_word)) or self._file.split
+        uri, location, key = self._locate(uri)
         fields = {"uri": uri, "location": location, "key": key, "labels": self._labels(*labels),
                   "source": self._path, "line": cells.line}  # fmt: skip
         if split:
@@ -115,48 +142,52 @@ class _RowReader:
             fields["numbered"] = True
         if columns.group is not None:
             fields["group"] = cells.at(columns.group) or None
-        if columns.kept:
-            fields["columns"] = tuple([(columns.header[i], cells.at(i)) for i in columns.kept])
+        if self._carried:
+            values = {name: cells.at(column) for name, column in self._carried.items()}
+            fields |= carried_fields(values, self._targets)
             fields["untyped"] = True
         if "#" in location:
             fields["stream"] = stream_of(location, cells.line)
         return quick_row(fields)
 
 
+def read_rows(file: File, form: Form, lines: Iterable[Cells], counts: Counts) -> Reading:
+    yield ColumnsTaken(warnings=set(form.warnings), jobs=form.columns.jobs())
+    row, header, swallowing = _RowReader(file, form).row, list(form.columns.header), []
+    for cells in lines:
+        if not cells.values:
+            counts.counters["skippedEmptyLine"] += 1
+        elif cells.values == header or cells.line in form.titles:
+            what = "header" if cells.values == header else "title"
+            counts.skip_line(file.path, cells.line, f"the {what} {', '.join(cells.values)[:80]!r}")
+        else:
+            if cells.lines > 1 and _seems_to_hold_rows(cells, form.delimiter):
+                swallowing.append(cells.line)
+            yield row(cells)
+    if swallowing:
+        counts.warnings.add(
+            f"{file.path}, line {', '.join(map(str, swallowing[:10]))}: a quoted cell runs on over lines "
+            "that look like rows. Check for a stray quote, or give --quotes none."
+        )
+    yield counts
+
+
 class Manifest(Kind):
-    name = "manifest"
+    name = layout = "manifest"
 
     def matches(self, path: str, head: bytes) -> bool:
         return True
 
-    def split_of(self, name: str) -> None:
-        """A manifest has a column for that."""
+    def first_cells(self, file: File) -> list[list[str]]:
+        return [row.values for row in _first_rows(file)[0] if row.values]
 
-    def divide(self, file: File) -> Iterable[Any]:
-        layout = _find_layout(file)
-        return ranges.divide(file, layout, None if layout.delimiter == SPACES else layout.delimiter)
+    def divide(self, file: File) -> Iterable[File | ranges.Range]:
+        form = form_of(file, *_first_rows(file))
+        return ranges.divide(file, form, form.delimiter if form.quotes and form.delimiter != SPACES else None)
 
     def read(self, file: File) -> Reading:
-        span: ranges.Span = file.part or ranges.Span(_find_layout(file))
-        layout: _Layout = span.layout
-        counts = Counts(warnings=set(layout.warnings))
-        row, header = _RowReader(file, layout).row, list(layout.columns.header)
-        stop, titles, swallowing = span.stop or sys.maxsize, layout.titles, []
-        for cells in read_cells(span.lines(file, counts.warnings), layout.delimiter, span.first):
-            if cells.line >= stop:
-                break
-            if not cells.values:
-                counts.counters["skippedEmptyLine"] += 1
-            elif cells.values == header or cells.line in titles:
-                what = "header" if cells.values == header else "title"
-                counts.skip_line(file.path, cells.line, f"the {what} {', '.join(cells.values)[:80]!r}")
-            else:
-                if cells.lines > 1 and _seems_to_hold_rows(cells, layout.delimiter):
-                    swallowing.append(cells.line)
-                yield row(cells)
-        if swallowing:
-            counts.warnings.add(
-                f"{file.path}, line {', '.join(map(str, swallowing[:10]))}: a quoted cell runs on over lines "
-                "that look like rows. Check for a stray quote."
-            )
-        yield counts
+        span: ranges.Span = file.part or ranges.Span(form_of(file, *_first_rows(file)))
+        form: Form = span.layout
+        counts, stop = Counts(), span.stop
+        lines = read_cells(span.lines(file, counts.warnings), form.delimiter, span.first, form.quotes)
+        return read_rows(file, form, takewhile(lambda row: row.line < stop, lines) if stop else lines, counts)

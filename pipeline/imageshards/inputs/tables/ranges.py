@@ -35,7 +35,9 @@ class Span:
 
     def lines(self, file: File, warnings: set[str] | None = None) -> Iterator[str]:
         """From `first` to the end of the file: whether a quote closes may depend on lines past `stop`."""
-        with closing(read_lines(file.path, file.settings.encoding, warnings, self.offset)) as lines:
+        with closing(
+            read_lines(file.path, file.settings.encoding, warnings, self.offset, file.content)
+        ) as lines:
             yield from islice(lines, self.first - self.line, None)
 
 
@@ -61,9 +63,17 @@ class LineCount:
     exit: int
 
 
+def _can_be_read_in_parts(entry: storage.Entry) -> bool:
+    """Some web hosts send only whole files."""
+    try:
+        return bool(not storage.host_of(entry.path) or storage.read(entry.path, entry.size - 1, 1))
+    except storage.StorageError:
+        return False
+
+
 def divide(file: File, layout: Any, delimiter: str | None) -> list[File | Range]:
-    entry = storage.find(file.path)
-    if entry and entry.size > 2 * RANGE_BYTES:
+    entry = storage.find(file.path) if file.content is None else None
+    if entry and entry.size > 2 * RANGE_BYTES and _can_be_read_in_parts(entry):
         head = storage.read(file.path, 0, min(entry.size, 1 << 16))
         encoding = codecs.lookup(file.settings.encoding or "utf-8").name
         marked = unicode_form(head)

@@ -9,12 +9,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from imageshards.errors import InputError
-from imageshards.inputs.base import File
-from imageshards.inputs.locations import locate, stream_of, with_suffix
+from imageshards.inputs.base import ColumnsTaken, File
+from imageshards.inputs.locations import Locator, stream_of, with_suffix
 from imageshards.inputs.tables import columns as choosing
 from imageshards.inputs.tables.cells import Cells
 from imageshards.inputs.tables.columns import Columns
-from imageshards.inputs.tables.label_cells import as_text, indicator, listed, one_line
+from imageshards.inputs.tables.label_cells import (
+    STRUCTURE,
+    as_target,
+    as_text,
+    indicator,
+    is_structure,
+    listed,
+    one_line,
+)
 from imageshards.rows import Rejection, Row, Unusable, Value, is_split_word, quick_row, split_named
 
 _SEPARATORS = {"space": " ", "comma": ",", "semicolon": ";", "tab": "\t", "none": None}
@@ -47,6 +55,14 @@ def _kept(value: Any) -> Value:
     )
 
 
+def carried_fields(values: dict[str, Any], targets: tuple[str, ...]) -> dict[str, Any]:
+    """A row's `columns` and `targets`. Raises `Unusable` for a target that is no number."""
+    if not targets:
+        return {"columns": tuple(values.items())}
+    numbers = {name: as_target(name, values[name]) for name in targets}
+    return {"columns": tuple((values | numbers).items()), "targets": targets}
+
+
 def checked_split(word: str) -> str | None:
     if word and not is_split_word(word):
         raise Unusable("unknown_split", f"{word[:80]!r} is not train, validation, test or unassigned")
@@ -67,6 +83,8 @@ class LabelReader:
         return [str(name) for name, cell in zip(names, cells, strict=False) if indicator(cell)]
 
     def _items(self, cell: str | tuple[str, ...]) -> Sequence[str]:
+        if any(map(is_structure, cell if isinstance(cell, tuple) else [cell])):
+            raise Unusable("malformed_row", "its label is a structure, such as an object, and not a name")
         items = cell if isinstance(cell, tuple) else None if self._whole_cells else listed(cell)
         if items is None:
             return str(cell).split(self._separator) if self._separator else [str(cell)]
@@ -89,6 +107,19 @@ def names_by_id(class_names: Sequence[str]) -> dict[str, str]:
     return {"-1": ""} | {str(n): name for n, name in enumerate(class_names) if name and uses[name] == 1}
 
 
+def _as_in_a_manifest(cell: str | tuple[str, ...]) -> str:
+    return STRUCTURE if isinstance(cell, tuple) and STRUCTURE in cell else str(cell)
+
+
+def _uri_in(cell: object) -> str:
+    if isinstance(cell, list) and len(cell) == 1:
+        cell = cell[0]
+    if isinstance(cell, list | dict):
+        what = f"a list of {len(cell)} values" if isinstance(cell, list) else "an object"
+        raise Unusable("invalid_uri", f"the image's cell is {what}, not a path")
+    return as_text(cell)
+
+
 class Table:
     """The layout of typed records, such as those of JSON Lines and Parquet, read off the first of them."""
 
@@ -101,25 +132,32 @@ class Table:
         class_names: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """`class_names` names the ids in some columns. Without `has_uris`, the images are in the file."""
-        self._file, self._root, settings = file, file.root, file.settings
+        self._file, self._locate, settings = file, Locator(file.root), file.settings
         self._names = {column: names_by_id(found) for column, found in (class_names or {}).items()}
         header = list(names or dict.fromkeys(name for record in sample for name in record))
         rows = [
-            Cells(n, [as_text(self._cell(record, name)) for name in header])
+            Cells(n, [_as_in_a_manifest(self._cell(record, name)) for name in header])
             for n, record in enumerate(sample, 1)
         ]
         with naming(file.path):
             uri = choosing.uri_column(header, rows, settings) if has_uris else None
             self.columns = found = choosing.by_header(header, rows, settings, uri, file.labels_optional)
-        self.warnings = {f"No labels were read from {file.path}: {found.warning}"} if found.warning else set()
+        warnings = {f"No labels were read from {file.path}: {found.warning}"} if found.warning else set()
+        self.taken = ColumnsTaken(warnings=warnings, jobs=found.jobs())
         self._known = set(header)
         self._label_reader = LabelReader(found, settings.label_separator)
-        self.labels, self._kept = [header[i] for i in found.labels], [header[i] for i in found.kept]
+        self.labels, self._targets = (
+            [header[i] for i in found.labels],
+            tuple(header[i] for i in found.targets),
+        )
+        self._carried = {name: header[i] for name, i in found.carried().items()}
         self.uri, self._split, self._group = (
             None if i is None else header[i] for i in (found.uri, found.split, found.group)
         )
         self.used = list(
-            dict.fromkeys(filter(None, (self.uri, *self.labels, self._split, self._group, *self._kept)))
+            dict.fromkeys(
+                filter(None, (self.uri, *self.labels, self._split, self._group, *self._carried.values()))
+            )
         )
 
     def _cell(self, record: Mapping[str, Any], name: str) -> Any:
@@ -132,28 +170,30 @@ class Table:
 
     def fields(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """A row's fields, but for those that say where its image is. Raises `Unusable`."""
-        settings, labels, split, kept = self._file.settings, self.labels, self._split, self._kept
+        settings, labels, split, kept = self._file.settings, self.labels, self._split, self._carried
         if not self._known.issuperset(record):  # JSON: the first records need not have every key
             late = [name for name in record if name not in self._known]
             if not labels and not settings.label_column:
                 labels = [name for name in late if choosing.LABEL_NAME.fullmatch(choosing.plain(name))]
             split = split or ("split" if "split" in late else None)
             if settings.keep_columns == "all":
-                kept = [*kept, *(name for name in late if name != split and name not in labels)]
+                kept = {name: name for name in late if name != split and name not in labels} | kept
         return {
             "labels": self._label_reader.read(*(self._cell(record, name) for name in labels)),
             "split": checked_split(str(self._cell(record, split)) if split else "") or self._file.split,
             "numbered": True,
-            "columns": tuple((name, _kept(record.get(name))) for name in kept),
+            **carried_fields({name: _kept(record.get(key)) for name, key in kept.items()}, self._targets),
             "group": as_text(record.get(self._group)) or None if self._group else None,
         }
 
     def row(self, record: Mapping[str, Any], line: int, uri: Any = None) -> Row | Rejection:
         """For a record that names its image."""
-        path = self._file.path
-        text = with_suffix(as_text(record.get(self.uri) if self.uri else uri), self._file.settings.uri_suffix)
+        path, text = self._file.path, ""
         try:
-            text, location, key = locate(text, self._root)
+            text = with_suffix(
+                _uri_in(record.get(self.uri) if self.uri else uri), self._file.settings.uri_suffix
+            )
+            text, location, key = self._locate(text)
             where = {"uri": text, "location": location, "key": key, "stream": stream_of(location, line)}
             return quick_row(self.fields(record) | where | {"source": path, "line": line})
         except Unusable as problem:
