@@ -3,12 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from imageshards.rows import Value
 
+Cells = tuple[tuple[str, Value], ...]
 # What stands for a missing value where there is no None: in a batch, and inside a TFRecord's list.
 MISSING = {"bool": False, "int64": 0, "float64": math.nan, "string": "", "bytes": b""}
 _TYPES = {bool: "bool", int: "int64", float: "float64", str: "string", bytes: "bytes", type(None): ""}
@@ -78,6 +79,6 @@ def kept_columns(types: Mapping[str, str], with_images: bool) -> tuple[KeptColum
     return tuple(columns)
 
 
-def values_of(cells: Iterable[tuple[str, Value]], columns: Collection[KeptColumn]) -> dict[str, Value]:
+def values_of(cells: Cells, columns: Collection[KeptColumn]) -> Cells:
     found = dict(cells)
-    return {column.name: converted(found.get(column.source), column.type) for column in columns}
+    return tuple([(column.name, converted(found.get(column.source), column.type)) for column in columns])

@@ -2,7 +2,7 @@
 
 
 class Error(Exception):
-    """The base of imageshards' own errors. The text names the cause and, where there is one, the mend."""
+    """The base of imageshards' own errors. The text names the cause and, where there is one, the fix."""
 
     exit_status = 1
 

@@ -1,13 +1,14 @@
 """The item that goes down the graph, and the descriptions of finished work that it carries."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
 from imageshards.counts import Form
-from imageshards.records import StoredImage
+from imageshards.records import RowFields, SourceSize, StoredImage
 from imageshards.rows import Rejection, Row
 
 P = ParamSpec("P")
@@ -20,13 +21,28 @@ T = TypeVar("T")
 class Piece:
     """Where the bytes of one embedding, or of one stored image, can be read."""
 
-    recipe: str  # stands for every setting that the bytes depend on
+    recipe: str  # KIND-HASH, where the hash stands for every setting that the bytes depend on
     length: int
     crc: int
     form: Form | None  # None for an embedding
     file: str = ""  # a part, or a shard of the previous run
     offset: int = 0  # in the part, or in the shard once it is unpacked
     record: int | None = None  # its record's number, if `file` is a shard
+
+    @property
+    def kind(self) -> str:
+        """The field of `Record` that it fills."""
+        return self.recipe.partition("-")[0]
+
+
+class FailedDownload(NamedTuple):
+    """With the settings under which it failed."""
+
+    reason: str
+    detail: str
+    max_failure_ratio: float
+    allow_private_hosts: bool
+    timeout: float
 
 
 @dataclass(frozen=True)
@@ -37,10 +53,14 @@ class Checkpoint:
     version: str
     digest: str  # of the content. Empty where format 1 did not note it
     pieces: tuple[Piece, ...]
+    source_size: SourceSize | None = None  # formats 1 and 2 did not note it
     # Its place in the previous run's data set. Work of a run that did not finish has none.
     rank: int | None = None
     split: str | None = None
-    failure: tuple[Any, ...] | None = None  # of a download: reason, detail and the settings it failed under
+    failure: FailedDownload | None = None
+
+    def with_pieces(self, pieces: list[Piece]) -> "Checkpoint":
+        return quickly(Checkpoint, **vars(self) | {"pieces": tuple(sorted(pieces, key=lambda p: p.recipe))})
 
 
 @dataclass(frozen=True)
@@ -49,29 +69,52 @@ class Item:
 
     row: Row
     checkpoints: tuple[Checkpoint, ...] = ()  # from FindCheckpoints
-    split: str | None = None  # from AssignSplits or PlanBatches. RecallSplits gives the earlier one
-    rank: int = 0  # from PlanBatches
-    group: int = 0
+    split: str | None = None  # from AssignSplits. RecallSplits gives the earlier one
+    rank: int = 0  # from PlaceRows
+    partition: int = 0
     shard: str = ""
     label_ids: tuple[int, ...] = ()
     unknown_labels: tuple[str, ...] = ()
+    columns: tuple[tuple[str, Any], ...] = ()  # with the names and types that records have
     checkpoint: Checkpoint | None = None  # from LoadImages: the image as it is now, and what can be reused
     pixels: np.ndarray | None = None
     image: StoredImage | None = None
     rejection: Rejection | None = None
-    embedding: np.ndarray | None = None  # from EmbedImages
+    embedding: np.ndarray | None = None  # from EmbedBatches
     # In someone else's pipeline: the image's bytes if they came along, and the window and timestamp.
     data: bytes | None = None
     origin: Any = None
 
-    def with_(self, **fields: Any) -> "Item":
+    def with_(self, **fields: object) -> "Item":
         """As `dataclasses.replace`, in a tenth of the time."""
+        if not _ITEM_FIELDS.issuperset(fields):
+            raise TypeError(f"Item has no field {min(fields.keys() - _ITEM_FIELDS)!r}")
         item = object.__new__(Item)
         item.__dict__.update(self.__dict__, **fields)
         return item
 
     def rejected(self, reason: str, detail: str) -> "Item":
         return self.with_(rejection=self.row.rejected(reason, detail), pixels=None, image=None)
+
+    def row_fields(self) -> RowFields:
+        return quickly(RowFields, uri=self.row.uri, label_ids=self.label_ids, columns=dict(self.columns))
+
+    def position(self) -> tuple[Any, ...]:
+        """The order of a shard's records."""
+        row = self.row
+        return self.rank, row.location, row.labels, row.source, row.line
+
+
+_ITEM_FIELDS = frozenset(field.name for field in dataclasses.fields(Item))
+
+
+@dataclass(frozen=True)
+class PlannedRecord:
+    """A record whose pieces are saved. Its shard is written from this alone."""
+
+    fields: RowFields
+    checkpoint: Checkpoint
+    position: tuple[Any, ...]  # starts with the rank
 
 
 def quickly(kind: Callable[P, T], /, *_: P.args, **fields: P.kwargs) -> T:

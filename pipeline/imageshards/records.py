@@ -1,7 +1,8 @@
 """A record: what a row becomes, whatever the output format."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,34 @@ class StoredImage:
     dtype: str = "uint8"
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class SourceSize(NamedTuple):
+    """Of the original image, once it is upright."""
+
+    width: int
+    height: int
+    orientation: int = 1  # the EXIF tag that turned it
+
+
+@dataclass(frozen=True)
+class RowFields:
+    """All that a record takes from its row. An update notices a change in any field that is declared here."""
+
     uri: str
     label_ids: tuple[int, ...]
-    embedding: np.ndarray | None
-    image: StoredImage | None
+    _: KW_ONLY
     columns: Mapping[str, Value] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Record(RowFields):
+    """Its own fields are made from the image. Each is saved as a piece, whose kind is the field's name."""
+
+    embedding: np.ndarray | None = None
+    image: StoredImage | None = None
+
+    @classmethod
+    def of(cls, fields: RowFields, contents: Mapping[str, Any]) -> "Record":
+        return cls(**vars(fields), **contents)
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def shards(draw):
                 tuple(sorted(draw(st.sets(st.integers(0, 3), max_size=3 if spec.multi_label else 1)))),
                 dice.random(spec.dimension, np.float32) if spec.dimension else None,
                 image if spec.image_encoding else None,
-                {name: draw(st.none() | VALUES[kind]) for name, kind in spec.columns.items()},
+                columns={name: draw(st.none() | VALUES[kind]) for name, kind in spec.columns.items()},
             )
         )
     return spec, records
@@ -82,7 +82,7 @@ def test_records_come_back_exactly_and_give_the_same_bytes_each_time(tmp_path_fa
 def test_a_gap_in_a_list_moves_no_other_value(kind, tmp_path):
     spec = RecordSpec(columns={"box": "list<float64>", "words": "list<string>", "ids": "list<int64>"})
     columns = {"box": (None, 2.0), "words": (None, "b"), "ids": (None, 2)}
-    (tmp_path / "shard").write_bytes(written(kind, [Record("a", (), None, None, columns)], spec))
+    (tmp_path / "shard").write_bytes(written(kind, [Record("a", (), None, None, columns=columns)], spec))
     (record,) = kind.read(f"{tmp_path}/shard", spec)
     assert [values[1:] for values in record.columns.values()] == [(2.0,), ("b",), (2,)]
 
@@ -106,7 +106,7 @@ def test_memory_does_not_grow_with_the_shard(kind, bulk, tmp_path, monkeypatch):
 
     def record():
         image, mask = (dice.bytes(1 << 16 if name == bulk else 1) for name in ("image", "column"))
-        return Record("a", (), None, StoredImage(image, 1, 1), {"mask": mask})
+        return Record("a", (), None, StoredImage(image, 1, 1), columns={"mask": mask})
 
     written(kind, [record()], spec)  # imports
     tracemalloc.start()

@@ -4,9 +4,9 @@ import time
 import pytest
 
 from imageshards.environment import cores
+from imageshards.environment.workers import Lane, Session
 from imageshards.stages import blocks, workers
 from imageshards.stages.blocks import Block, in_order
-from imageshards.stages.workers import Lane, Session
 
 
 @pytest.fixture(autouse=True)

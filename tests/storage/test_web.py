@@ -292,7 +292,7 @@ def test_when_every_host_fails_the_job_fails_and_no_row_is_rejected(site, other,
 
 def test_a_worker_that_never_had_a_network_fails_the_job(dead, names):
     with pytest.raises(storage.StorageError, match="No web host has answered"):
-        job(witnesses=(f"{dead}/a",))("http://gone.test/a")
+        job(good_urls=(f"{dead}/a",))("http://gone.test/a")
     names.update(dict.fromkeys(["photos.test", "imageshards.invalid."], socket.EAI_AGAIN))
     with pytest.raises(storage.StorageError, match="No web host has answered"):
         job()("http://photos.test/a")

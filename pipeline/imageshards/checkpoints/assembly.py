@@ -15,11 +15,10 @@ from more_itertools import constrained_batches, split_when
 from imageshards import storage
 from imageshards.checkpoints.index import PreviousShard, index_line
 from imageshards.checkpoints.pieces import bytes_in, content_of
-from imageshards.columns import KeptColumn, values_of
 from imageshards.dataset.prefix import Prefix
 from imageshards.errors import JobError
 from imageshards.formats import OutputFormat
-from imageshards.item import Item, Piece
+from imageshards.item import Piece, PlannedRecord
 from imageshards.records import Record, RecordSpec
 
 _WINDOW_BYTES, _WINDOW_RECORDS = 8 << 20, 2048
@@ -117,36 +116,29 @@ class StagedShard:
     index_crc32c: int
 
 
-def _length(item: Any) -> int:
-    return sum([piece.length for piece in item.checkpoint.pieces])
+def _length(planned: PlannedRecord) -> int:
+    return sum([piece.length for piece in planned.checkpoint.pieces])
 
 
 def write_shard(
     path: str,
-    items: Iterable[Item],
+    planned: Iterable[PlannedRecord],
     reader: PieceReader,
     output_format: OutputFormat,
     spec: RecordSpec,
-    columns: Collection[KeptColumn],
 ) -> StagedShard:
-    """Writes saved items, in the order given, to `path`, and their index beside it."""
+    """Writes the records, in the order given, to `path`, and their index beside it."""
     count = 0
 
     def records() -> Iterator[Record]:
         nonlocal count
-        window: Any
-        for window in constrained_batches(items, _WINDOW_BYTES, _WINDOW_RECORDS, _length, strict=False):
-            data = iter(reader.read([piece for item in window for piece in item.checkpoint.pieces]))
-            index.write(b"".join([index_line(item.checkpoint, item.rank) for item in window]))
+        for window in constrained_batches(planned, _WINDOW_BYTES, _WINDOW_RECORDS, _length, strict=False):
+            data = iter(reader.read([piece for one in window for piece in one.checkpoint.pieces]))
+            index.write(b"".join([index_line(one.checkpoint, one.position[0]) for one in window]))
             count += len(window)
-            for item in window:
-                made = [content_of(piece, next(data)) for piece in item.checkpoint.pieces]
-                embedding, image = (
-                    made[0] if spec.dimension else None,
-                    made[-1] if spec.image_encoding else None,
-                )
-                yield Record(
-                    item.row.uri, item.label_ids, embedding, image, values_of(item.row.columns, columns)
+            for one in window:
+                yield Record.of(
+                    one.fields, {p.kind: content_of(p, next(data)) for p in one.checkpoint.pieces}
                 )
 
     name = path.rpartition("/")[2]

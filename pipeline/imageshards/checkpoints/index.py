@@ -21,7 +21,7 @@ from imageshards.errors import JobError
 from imageshards.formats import FORMATS, Damaged, tfrecord
 from imageshards.formats.framing import BROKEN_GZIP
 from imageshards.item import Checkpoint, Piece
-from imageshards.records import Record, RecordSpec
+from imageshards.records import Record, RecordSpec, SourceSize
 
 _form_as_json = functools.lru_cache(1024)(functools.partial(json.dumps, separators=(",", ":")))
 
@@ -32,7 +32,8 @@ def index_line(checkpoint: Checkpoint, rank: int) -> bytes:
         [f'["{p.recipe}",{p.length},{p.crc},{_form_as_json(p.form)}]' for p in checkpoint.pieces]
     )
     location, version = json.dumps(checkpoint.location), json.dumps(checkpoint.version)
-    return f'[{location},{version},"{checkpoint.digest}",{rank},[{pieces}]]\n'.encode()
+    size = _form_as_json(checkpoint.source_size)
+    return f'[{location},{version},"{checkpoint.digest}",{rank},[{pieces}],{size}]\n'.encode()
 
 
 def index_entries(prefix: Prefix, shard_name: str) -> Iterator[list[Any]]:
@@ -86,18 +87,21 @@ class PreviousShard:
 
     def _listed(self) -> Iterator[Checkpoint]:
         name, offset = self.shard.name, 0
-        for number, (location, version, digest, rank, listed) in enumerate(index_entries(self.prefix, name)):
+        for number, (location, version, digest, rank, listed, *more) in enumerate(
+            index_entries(self.prefix, name)
+        ):
             pieces = []
             for entry in listed:
                 if entry[0] in self.recipes:
                     pieces.append(from_entry(entry, name, offset, number))
                     offset += entry[1]
-            yield Checkpoint(location, version, digest, tuple(pieces), rank, self.shard.split)
+            size = SourceSize(*more[0]) if more and more[0] else None
+            yield Checkpoint(location, version, digest, tuple(pieces), size, rank, self.shard.split)
 
     def _sound(self, piece: Piece, record: Record) -> tuple[Piece, bytes] | None:
         checked = data = bytes_in(record, piece)
         if self.format_version == 1:  # its checksums are of a piece's tf.train.Features
-            encode: Any = tfrecord.image_features if piece.form else tfrecord.embedding_features
+            encode: Any = tfrecord.image_features if piece.kind == "image" else tfrecord.embedding_features
             checked = encode(content_of(piece, data))
         if google_crc32c.value(checked) != piece.crc:
             return None

@@ -3,7 +3,6 @@
 A part is two framed records: a list of checkpoints as JSON, then their pieces' bytes end to end.
 """
 
-import dataclasses
 import hashlib
 import io
 import json
@@ -14,7 +13,8 @@ from imageshards import storage
 from imageshards.checkpoints.pieces import entry_of, from_entry
 from imageshards.dataset.prefix import Prefix
 from imageshards.formats.framing import Damaged, framed, unframed
-from imageshards.item import Checkpoint, quickly
+from imageshards.item import Checkpoint, FailedDownload, quickly
+from imageshards.records import SourceSize
 
 PART_BYTES = 8 << 20
 _FRAMING = 12 + 4 + 12  # before the pieces: the list's header and checksum, and their own header
@@ -29,15 +29,21 @@ def _name(listing: bytes) -> str:
 def _placed(entries: list[Any], listing: bytes) -> list[Checkpoint]:
     name, offset = _name(listing), len(listing) + _FRAMING
     checkpoints = []
-    for location, version, digest, listed, failure in entries:
+    for location, version, digest, listed, failure, *size in entries:  # format 2 has no size
         pieces = []
         for entry in listed:
             pieces.append(from_entry(entry, name, offset))
             offset += pieces[-1].length
         checkpoint = quickly(
-            Checkpoint, location=location, version=version, digest=digest, pieces=tuple(pieces)
+            Checkpoint,
+            location=location,
+            version=version,
+            digest=digest,
+            pieces=tuple(pieces),
+            source_size=SourceSize(*size) if size else None,
+            failure=FailedDownload(*failure[:5]) if failure else None,
         )
-        checkpoints.append(dataclasses.replace(checkpoint, failure=tuple(failure)) if failure else checkpoint)
+        checkpoints.append(checkpoint)
     return checkpoints
 
 
@@ -46,7 +52,8 @@ def write_part(prefix: Prefix, checkpoints: Sequence[Checkpoint], data: Sequence
     if not checkpoints:
         return []
     entries = [
-        [c.location, c.version, c.digest, list(map(entry_of, c.pieces)), c.failure] for c in checkpoints
+        [c.location, c.version, c.digest, list(map(entry_of, c.pieces)), c.failure, *(c.source_size or ())]
+        for c in checkpoints
     ]
     listing = json.dumps(entries).encode()
     with storage.create(storage.join(prefix.parts, _name(listing))) as file:

@@ -55,14 +55,13 @@ def piece_of(recipe: str, content: np.ndarray | StoredImage) -> tuple[Piece, byt
 
 def content_of(piece: Piece, data: bytes) -> Any:
     form: Any = piece.form
-    return StoredImage(data, *form) if form else np.frombuffer(data, "<f4")
+    return np.frombuffer(data, "<f4") if piece.kind == "embedding" else StoredImage(data, *form)
 
 
 def bytes_in(record: Record, piece: Piece) -> bytes:
     """The piece's bytes out of a record. The caller checks them against its CRC."""
-    if piece.form:
-        return record.image.data if record.image else b""
-    return b"" if record.embedding is None else record.embedding.tobytes()
+    content = getattr(record, piece.kind)
+    return content.data if isinstance(content, StoredImage) else b"" if content is None else content.tobytes()
 
 
 def entry_of(piece: Piece) -> list[object]:

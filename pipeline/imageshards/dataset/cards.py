@@ -1,4 +1,4 @@
-"""Files beside the shards that other tools look for: Hugging Face's card, and open_clip's `sizes.json`."""
+"""Files beside the shards that other tools look for: Hugging Face's card, and each format's own."""
 
 import contextlib
 import glob
@@ -16,7 +16,7 @@ from imageshards.dataset.summary import Summary, read_summary, record_spec
 from imageshards.errors import Error
 from imageshards.formats import FORMATS
 
-CARD, SIZES = "README.md", "sizes.json"
+CARD = "README.md"
 _SIGNATURE = re.compile(rb"<!-- Written by imageshards, and renewed unless you edit it: (\w+) -->\n\Z")
 
 
@@ -77,35 +77,41 @@ def _card(summaries: Mapping[Prefix, Summary]) -> bytes | None:
     return _signed(f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}\n\n".encode())
 
 
-def _sizes(prefix: Prefix, summaries: Mapping[Prefix, Summary]) -> dict[str, bytes | None]:
+def _counts(
+    prefix: Prefix, output_format: str, summaries: Mapping[Prefix, Summary]
+) -> dict[str, bytes | None]:
     """Entries for other people's shards stay, and a file that is something else is left alone."""
-    try:
-        before = json.loads(_existing(prefix, SIZES) or b"{}")
-    except ValueError:
+    file = FORMATS[output_format].counts_file
+    if not file or file.startswith(prefix.name):
         return {}
-    if not isinstance(before, dict) or SIZES.startswith(prefix.name):
+    try:
+        before = json.loads(_existing(prefix, file) or b"{}").items()
+    except (ValueError, AttributeError):
         return {}
     sizes = {
-        name: size
-        for name, size in before.items()
-        if not any(ours.is_shard_name(name, "webdataset") for ours in summaries)
+        name: n
+        for name, n in before
+        if not any(ours.is_shard_name(name, output_format) for ours in summaries)
     }
-    tars = [summary for summary in summaries.values() if summary.output_format == "webdataset"]
-    sizes |= {shard.name: shard.records for summary in tars for shard in summary.shards}
-    return {storage.join(prefix.folder, SIZES): json.dumps(sizes, indent=1).encode() if sizes else None}
+    listed = [summary for summary in summaries.values() if summary.output_format == output_format]
+    sizes |= {shard.name: shard.records for summary in listed for shard in summary.shards}
+    return {storage.join(prefix.folder, file): json.dumps(sizes, indent=1).encode() if sizes else None}
 
 
 def files_for(prefix: Prefix, summary: Summary, previous_format: str) -> dict[str, bytes | None]:
     """By path, what to write once `summary` is the data set at `prefix`. None for a file to remove."""
     formats = {summary.output_format, previous_format}
+    own = FORMATS[summary.output_format].side_files(record_spec(summary))
+    files: dict[str, bytes | None] = {prefix.beside(name): content for name, content in own.items()}
     if not any(FORMATS[name].has_card for name in formats):
-        return {}
+        return files
     summaries = {prefix: summary}
     for name in sorted(entry.name[1:] for entry in storage.children(prefix.folder, "_") if entry.is_folder):
         if name != prefix.name:
             with contextlib.suppress(Error):  # it is no data set, or not a finished one
                 summaries[Prefix(prefix.folder, name)] = read_summary(Prefix(prefix.folder, name))
-    files = _sizes(prefix, summaries) if "webdataset" in formats else {}
+    for name in formats:
+        files |= _counts(prefix, name, summaries)
     if _may_write_card(prefix):
         files[storage.join(prefix.folder, CARD)] = _card(summaries)
     return files

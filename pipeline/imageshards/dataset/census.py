@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from imageshards import storage
 from imageshards.columns import KeptColumn, common_type, kept_columns, type_of
 from imageshards.dataset.labels import Labels
 from imageshards.dataset.plan import Plan
@@ -14,6 +15,11 @@ MOST_LABELS = 100_000
 MOST_COLUMNS = 10_000
 
 
+def is_plain_file(row: Row) -> bool:
+    """Whether its image's version can be asked for without reading the image or asking a web host."""
+    return "#" not in row.location and not storage.host_of(row.location)
+
+
 @dataclass
 class Census:
     splits: Counter[str | None] = field(default_factory=Counter)
@@ -21,7 +27,7 @@ class Census:
     columns: dict[str, str] = field(default_factory=dict)  # their types
     targets: tuple[str, ...] = ()
     lines_hash: int = 0
-    plain_files: bool = True  # every image is a file whose version can be asked for without reading it
+    plain_files: bool = True
 
     def add_rows(self, rows: Iterable[Row], with_labels: bool) -> None:
         labels, columns = self.labels, self.columns

@@ -6,12 +6,14 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from imageshards.rows import SPLITS
+from imageshards import storage
+from imageshards.rows import SPLITS, Row
 
 RANKS = 1 << 64
-# A group is the unit of work. Small ones spread a small job; large ones cost less in a shuffle.
-_FEWEST_IN_A_GROUP, _MOST_IN_A_GROUP, _ENOUGH_GROUPS = 256, 4096, 2048
+# A partition is the unit of work. Small ones spread a small job; large ones cost less in a shuffle.
+_FEWEST_IN_A_PARTITION, _MOST_IN_A_PARTITION, _ENOUGH_PARTITIONS = 256, 4096, 2048
 _MOST_SHARDS = 99_999
+_LINES_TOGETHER = 1024
 
 
 def rank(key: str, seed: int, purpose: bytes = b"order") -> int:
@@ -27,11 +29,11 @@ def split_of(shard: str) -> str | None:
 
 @dataclass(frozen=True)
 class Plan:
-    """Groups and shards are both ranges of ranks, so neighbours stay together."""
+    """Partitions and shards are both ranges of ranks, so neighbours stay together."""
 
     seed: int
     shards: Mapping[str | None, int]
-    groups: int
+    partitions: int
 
     @classmethod
     def for_rows(cls, rows: Mapping[str | None, int], seed: int, shards: int | None, fill: int) -> "Plan":
@@ -41,11 +43,24 @@ class Plan:
             counts["train"] = counts.get("train", 0) + counts.pop(None)
         chosen = {split: shards or min(_MOST_SHARDS, math.ceil(n / fill)) for split, n in counts.items()}
         total = sum(counts.values())
-        in_a_group = min(max(total // _ENOUGH_GROUPS, _FEWEST_IN_A_GROUP), _MOST_IN_A_GROUP)
-        return cls(seed, chosen, math.ceil(total / in_a_group))
+        in_a_partition = min(max(total // _ENOUGH_PARTITIONS, _FEWEST_IN_A_PARTITION), _MOST_IN_A_PARTITION)
+        return cls(seed, chosen, math.ceil(total / in_a_partition))
 
-    def group_of(self, rank: int) -> int:
-        return rank * self.groups // RANKS
+    def partition_of(self, rank: int) -> int:
+        return rank * self.partitions // RANKS
+
+    def work_address(self, row: Row, partition: int, workers_for_a_host: int | None) -> tuple[int, int]:
+        """A key and an order: by partition, so that a part's records are neighbours in their shard, unless
+        rows must stay together. A stream's key is negative.
+        """
+        if row.stream:
+            return -1 - (rank(row.stream, 0) >> 2), row.line // _LINES_TOGETHER
+        host = storage.host_of(row.location) if workers_for_a_host else None
+        if host and workers_for_a_host:
+            return self.partitions + (
+                rank(host, 0) + partition % workers_for_a_host
+            ) % self.partitions, partition
+        return partition, 0
 
     def shard_of(self, split: str | None, rank: int) -> str:
         """A provisional name: the final one depends on which shards turn out to be empty."""

@@ -47,7 +47,7 @@ class SplitRules:
         draw = rank(cohort_name(row), self.seed, b"split") * 100 / RANKS
         return SPLITS[sum(draw >= bound for bound in itertools.accumulate(self.percentages[:-1]))]
 
-    def settle(self, items: Sequence[Item]) -> Iterator[Item | Cohort]:
+    def assign(self, items: Sequence[Item]) -> Iterator[Item | Cohort]:
         """For rows of one `cohort_name`: those whose split is now known, and the rest to be balanced."""
         row = items[0].row
         named = sorted({item.row.split for item in items if item.row.split}) if row.group else []

@@ -9,7 +9,6 @@ from typing import Any
 import PIL
 from more_itertools import map_reduce
 
-from imageshards.columns import KeptColumn
 from imageshards.counts import COUNTERS, Counts, commonest_first
 from imageshards.dataset.census import Layout
 from imageshards.dataset.degenerate import label_warnings
@@ -46,7 +45,7 @@ class OutputSettings:
         return digest(self, PIL.__version__)
 
     def shard_digest(self, spec: RecordSpec, rows_hash: int) -> str:
-        """Two shards of one name hold the same records if this is equal and their images are."""
+        """Two shards of one name hold the same records if this is equal."""
         labels = list(spec.labels) if FORMATS[self.output_format].names_labels else []
         about = self.output_format, self.recipes, labels, spec.multi_label, dict(spec.columns)
         return digest(about, rows_hash, *["captions"] * spec.captions)
@@ -55,7 +54,6 @@ class OutputSettings:
 @dataclass(frozen=True)
 class Verdict:
     summary: Summary  # with no shards yet
-    columns: tuple[KeptColumn, ...]
     shards: dict[str, Shard]  # by provisional name. Sizes and checksums are known only of those kept
     kept: frozenset[str]  # they are on disk already, as they should be
     unpacked: frozenset[str]  # previous shards that must be readable in any order
@@ -132,7 +130,7 @@ def as_it_was(summary: Summary, run_id: str) -> Verdict:
     counters = summary.counters | {"embedded": 0, "reused": summary.records, "model_loads": 0}
     shards = {shard.name: shard for shard in summary.shards}
     summary = dataclasses.replace(summary, run_id=run_id, counters=counters, shards=[])
-    return Verdict(summary, (), shards, frozenset(shards), frozenset())
+    return Verdict(summary, shards, frozenset(shards), frozenset())
 
 
 def decide(
@@ -158,4 +156,4 @@ def decide(
     unpacked = {
         source for source, count in readers.items() if count > _MOST_READERS or source in counts.reordered
     }
-    return Verdict(summary, layout.columns, shards, frozenset(kept), frozenset(unpacked))
+    return Verdict(summary, shards, frozenset(kept), frozenset(unpacked))

@@ -31,6 +31,7 @@ class OutputFormat(Protocol):
     foreign_suffix: str  # a pattern for the endings that other tools give such shards
     names_labels: bool = True  # the shards hold the labels' names, and not only their ids
     has_card: bool = True  # Hugging Face's `datasets` can load it
+    counts_file: str | None = None  # a file beside the shards in which its readers look up their sizes
     our_reader: str = "load_torch"  # to suggest where `usage` does not serve
 
     def write(self, file: BinaryIO, records: Iterable[Record], spec: RecordSpec, name: str) -> None:
@@ -42,6 +43,10 @@ class OutputFormat(Protocol):
     def usage(self, dataset: Usage) -> list[str]:
         """A few lines of Python that load the data set in the tool that fits the format."""
         return []
+
+    def side_files(self, spec: RecordSpec) -> dict[str, bytes]:
+        """By name, what its readers need in the data set's side folder."""
+        return {}
 
     def card_features(self, spec: RecordSpec) -> list[dict[str, Any]]:
         """The types to declare in the card, if `datasets` cannot tell them from the shards."""

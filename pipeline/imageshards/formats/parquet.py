@@ -104,7 +104,9 @@ def _records(group: Any, spec: RecordSpec) -> Iterator[Record]:
             tuple(label for label in labels if label != _NO_LABEL),
             None if vectors is None else vectors[number].copy(),  # a view would keep the whole group alive
             _image(row),
-            {name: tuple(row[name]) if isinstance(row[name], list) else row[name] for name in spec.columns},
+            columns={
+                name: tuple(row[name]) if isinstance(row[name], list) else row[name] for name in spec.columns
+            },
         )
 
 

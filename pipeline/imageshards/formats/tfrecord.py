@@ -131,7 +131,7 @@ def parse(serialised: bytes, columns: Mapping[str, str]) -> Record:
         tuple(sorted({label for label in labels if label >= 0})),  # some writers put -1 for no label
         _parse_embedding(floats) if floats is not None and floats.value else None,
         _parse_image(features),
-        {name: _parse_column(features, name, kind) for name, kind in columns.items()},
+        columns={name: _parse_column(features, name, kind) for name, kind in columns.items()},
     )
 
 

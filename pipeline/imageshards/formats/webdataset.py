@@ -69,7 +69,7 @@ def _record(members: dict[str, bytes], spec: RecordSpec) -> Record:
         image = StoredImage(pixels.tobytes(), height, width, depth, pixels.dtype.name)
     embedding = np.load(io.BytesIO(members["npy"])) if "npy" in members else None
     columns = {name: _from_json(about[name], kind) for name, kind in spec.columns.items()}
-    return Record(about["image_uri"], tuple(about["label_ids"]), embedding, image, columns)
+    return Record(about["image_uri"], tuple(about["label_ids"]), embedding, image, columns=columns)
 
 
 def _files(archive: Any) -> Iterator[tuple[str, str, bytes]]:
@@ -88,6 +88,7 @@ def _declared(kind: str) -> dict[str, Any]:
 class WebDataset(OutputFormat):
     suffix = ".tar"
     foreign_suffix = r"\.tar"
+    counts_file = "sizes.json"  # for open_clip
 
     def write(self, file: BinaryIO, records: Iterable[Record], spec: RecordSpec, name: str) -> None:
         for number, record in enumerate(records):

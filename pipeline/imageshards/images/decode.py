@@ -4,23 +4,20 @@ import contextlib
 import errno
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from PIL import Image, features
+from PIL import Image, ImageFile, features
 
 from imageshards.errors import JobError
 from imageshards.images import tiff
 from imageshards.images.colour import to_srgb
 from imageshards.images.framing import Box, Framing, Size
+from imageshards.records import SourceSize
 from imageshards.rows import Unusable
 
 MAX_BYTES = 256 << 20
 MAX_PIXELS = 250_000_000
 RESAMPLING = Image.Resampling.BICUBIC
-
-# Pillow's own limit is lower than ours, and cannot be set for one call.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 _SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",
@@ -82,7 +79,7 @@ def decoding(data: bytes) -> Iterator[None]:
     except (Unusable, JobError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
-        raise Unusable("too_large", f"over {MAX_PIXELS // 10**6} megapixels") from error
+        raise Unusable("too_large", f"Pillow refuses so large a {format_of(data)} image") from error
     except Exception as error:  # damaged files make decoders raise nearly anything
         raise _explained(error, data) from error
 
@@ -99,7 +96,7 @@ def _explained(error: Exception, data: bytes) -> JobError | Unusable:
         return JobError(f"This machine could not decode a {kind} image: {error}")
     if _ends_early(data):
         return Unusable("truncated", f"the {kind} file ends after {len(data):,} bytes")
-    unknown = isinstance(error, Image.UnidentifiedImageError)
+    unknown = isinstance(error, SyntaxError)  # Pillow's word for a header that it cannot use
     if unknown and kind == "TIFF" and (part := tiff.unsupported_part(data)):
         return Unusable(
             "unsupported",
@@ -118,21 +115,37 @@ def _has_decoder(kind: str) -> bool:
     return kind not in _FEATURES or bool(features.check(_FEATURES[kind]))
 
 
+def _opener(kind: str) -> Callable[[io.BytesIO, str], ImageFile.ImageFile]:
+    """Not `Image.open`, whose limit on pixels is lower than ours and is set for the whole program."""
+    if kind == "HEIF":
+        from pillow_heif import HeifImageFile
+
+        return lambda file, name: HeifImageFile(file)
+    if kind not in Image.OPEN:
+        Image.init()
+    return Image.OPEN[kind][0]
+
+
 def open_image(data: bytes) -> Image.Image:
     """Reads the header alone, with the one decoder that the content calls for."""
     kind = format_of(data)
     with decoding(data):
-        if kind == "HEIF":
-            from pillow_heif import HeifImageFile
-
-            image: Image.Image = HeifImageFile(io.BytesIO(data))
-        else:
-            image = Image.open(io.BytesIO(data), formats=[kind])
+        image = _opener(kind)(io.BytesIO(data), "")
     if image.width * image.height > MAX_PIXELS:
         raise Unusable(
             "too_large", f"{image.width} by {image.height} is over {MAX_PIXELS // 10**6} megapixels"
         )
+    if kind == "TIFF":
+        tiff.make_room(image)
     return image
+
+
+def upright_size(image: Image.Image) -> SourceSize:
+    """Of a newly opened image. The decoders of TIFF and HEIF give the size as it will be once turned."""
+    turn = image.info.get("original_orientation") or orientation(image)
+    swapped = turn >= 5 and image.format not in ("TIFF", "HEIF")
+    width, height = image.size[::-1] if swapped else image.size
+    return SourceSize(width, height, turn)
 
 
 def orientation(image: Image.Image) -> int:

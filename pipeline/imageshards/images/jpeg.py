@@ -47,6 +47,11 @@ def is_bare(data: bytes) -> bool:
     return bool(first and first.end() == len(data) and data[-1] == _END)
 
 
+def may_be_turned(data: bytes) -> bool:
+    """Whether it may have an APP1 segment, where EXIF and XMP lie. Compressed data never holds a marker."""
+    return b"\xff\xe1" in data
+
+
 def is_flawless(data: bytes) -> bool:
     """Whether the cheapest decoding that reads every byte gives not even a warning."""
     try:

@@ -17,9 +17,10 @@ from imageshards.images.decode import (
     open_image,
     orientation,
     render,
+    upright_size,
 )
 from imageshards.images.framing import Framing, Size
-from imageshards.records import StoredImage
+from imageshards.records import SourceSize, StoredImage
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,12 @@ class FilePicture:
         """Stands for the file's content, wherever it is kept."""
         return hashlib.sha256(self.data).hexdigest()[:32]
 
+    def source_size(self) -> SourceSize:
+        if self._colour_size and not jpeg.may_be_turned(self.data):
+            return SourceSize(*self._colour_size)
+        with decoding(self.data):
+            return upright_size(open_image(self.data))
+
     def _whole(self) -> Image.Image:
         self._rendered = self._rendered or render(self._header)
         return self._rendered
@@ -142,6 +149,9 @@ class ArrayPicture:
         values = self._values
         about = repr((values.dtype.str, values.shape, self._black, self._white)).encode()
         return hashlib.sha256(about + values.tobytes()).hexdigest()[:32]
+
+    def source_size(self) -> SourceSize:
+        return SourceSize(self._values.shape[1], self._values.shape[0])
 
     def image(self) -> Image.Image:
         """Grey or RGB, in 8 bits."""

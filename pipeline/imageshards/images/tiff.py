@@ -1,8 +1,10 @@
 """What a TIFF's first directory says about a file that Pillow cannot decode."""
 
 import io
+import math
 from typing import Any
 
+from PIL import Image, TiffImagePlugin
 from PIL import TiffImagePlugin as tags
 
 _KINDS = {1: "uint", 2: "int", 3: "float", 5: "complex int", 6: "complex float"}
@@ -40,3 +42,10 @@ def unsupported_part(data: bytes) -> str | None:
         return f"{bands} band{'s' * (bands != 1)} of {kind}{bits}" if found[tags.IMAGEWIDTH] else None
     except Exception:
         return None
+
+
+def make_room(image: Any) -> None:
+    """Pillow checks a TIFF against its own limit if it has to allocate the pixels itself."""
+    if image.width * image.height > (Image.MAX_IMAGE_PIXELS or math.inf):
+        stored_size = image.tag_v2[TiffImagePlugin.IMAGEWIDTH], image.tag_v2[TiffImagePlugin.IMAGELENGTH]
+        image.im = Image.new(image.mode, stored_size, None).im

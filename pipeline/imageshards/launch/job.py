@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from imageshards import storage
+from imageshards.checkpoints.loader import Loader
 from imageshards.checkpoints.parts import part_folders
 from imageshards.checkpoints.pieces import Recipes
 from imageshards.dataset import ownership
@@ -22,7 +23,6 @@ from imageshards.launch import dataflow, runners
 from imageshards.options import Options
 from imageshards.rows import Row, Unusable
 from imageshards.stages.graph import Job
-from imageshards.stages.load import Loader
 from imageshards.stages.status import Run
 
 _IMAGES_TRIED = 12  # a job tolerates ten rejections
@@ -78,13 +78,13 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
     has_work, warnings = _check_output(run.prefix, options, set(filter(None, map(splits.drawn, sample))))
 
     workers = runners.worker_processes(beam_options)
-    lanes = min(workers or options.connections_per_host, options.connections_per_host)
+    askers = min(workers or options.connections_per_host, options.connections_per_host)
     web = storage.WebRules(
-        options.allow_private_hosts, options.download_timeout, options.connections_per_host // lanes, run.id
+        options.allow_private_hosts, options.download_timeout, options.connections_per_host // askers, run.id
     )
     if not runners.is_local(beam_options) and options.max_failure_ratio < 1 and not has_work:
-        witnesses = tuple(filter(storage.host_of, _readable_images(sample, run.id, web)))
-        web = dataclasses.replace(web, witnesses=witnesses[:5])
+        good_urls = tuple(filter(storage.host_of, _readable_images(sample, run.id, web)))
+        web = dataclasses.replace(web, good_urls=good_urls[:5])
 
     embeds = options.records != "image"
     model = runners.choose_model(options, beam_options, run.staged("model")) if embeds else None
@@ -114,7 +114,7 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
         engine=options.engine,
         batch_size=options.batch_size,
         processes=runners.processes_on_a_machine(beam_options),
-        lanes=None if workers == 1 else lanes,
+        workers_for_a_host=None if workers == 1 else askers,
         reuses=has_work and not options.fresh,
         fresh=options.fresh,
         overwrite=options.overwrite,

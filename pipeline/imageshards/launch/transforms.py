@@ -10,6 +10,7 @@ import numpy as np
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from imageshards import models, storage
+from imageshards.checkpoints.loader import Loader
 from imageshards.checkpoints.pieces import Recipes
 from imageshards.errors import InputError
 from imageshards.inputs import InputSettings, first_rows, open_input
@@ -20,7 +21,7 @@ from imageshards.rows import Rejection, Row
 from imageshards.stages.base import WithSeveralOutputs
 from imageshards.stages.blocks import Items
 from imageshards.stages.embed import EmbedBatches
-from imageshards.stages.load import Batch, Loader, LoadImages
+from imageshards.stages.load import Batch, LoadImages
 from imageshards.stages.read import Lines, ReadInput
 from imageshards.stages.status import Status
 

@@ -11,6 +11,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from imageshards import storage
 from imageshards.counts import Watcher
 from imageshards.dataset.prefix import Prefix
+from imageshards.environment import settings
 from imageshards.errors import Error, InputError, JobError
 from imageshards.launch import dataflow, runners
 from imageshards.models.engines.gpu import REQUIRE_GPU
@@ -25,7 +26,7 @@ def open_status(beam_options: PipelineOptions, prefix: Prefix, run_id: str) -> I
         # Dataflow shows its own progress, and may have thousands of workers.
         seconds = None if runners.is_dataflow(beam_options) else 2
         gpu = {REQUIRE_GPU: "1"} if dataflow.has_gpus(beam_options) else {}
-        yield Status(prefix.staged(run_id, "status"), seconds, environment=storage.worker_environment() | gpu)
+        yield Status(prefix.staged(run_id, "status"), seconds, environment=settings.for_workers() | gpu)
         return
     with tempfile.TemporaryDirectory(prefix="imageshards-status-", ignore_cleanup_errors=True) as folder:
         storage.write(storage.join(folder, "launcher"), b"")

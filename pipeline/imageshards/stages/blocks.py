@@ -12,7 +12,7 @@ import apache_beam as beam
 from isal import isal_zlib
 
 from imageshards.errors import JobError
-from imageshards.item import Checkpoint, Item
+from imageshards.item import Checkpoint, Item, PlannedRecord
 from imageshards.rows import Rejection, Row
 from imageshards.stages.base import Overlapping, PCollection, Stage, as_one, bulky
 
@@ -51,6 +51,11 @@ class Items(Block[Item]):
 
 
 @bulky
+class PlannedRecords(Block[PlannedRecord]):
+    pass
+
+
+@bulky
 class Checkpoints(Block[Checkpoint]):
     pass
 
@@ -60,30 +65,30 @@ class Rejections(Block[Rejection]):
     pass
 
 
-class _DealFn(Overlapping):
+class _KeyFn(Overlapping):
     def __init__(self, address: Callable[[Any, Any], tuple[int, int]]) -> None:
         self._address = address
 
     def start_bundle(self) -> None:
-        self._hands: dict[tuple[int, int], list[Any]] = defaultdict(list)
+        self._by_address: dict[tuple[int, int], list[Any]] = defaultdict(list)
         self._held = 0
 
     def take(self, block: Block, side: Any) -> None:
-        self._kind, hands, address = type(block), self._hands, self._address
+        self._kind, by_address, address = type(block), self._by_address, self._address
         for value in block:
-            hands[address(value, side)].append(value)
+            by_address[address(value, side)].append(value)
             self._held += 1
 
     def give(self, everything: bool) -> Iterator[tuple[int, Block]]:
         if everything or self._held >= _HELD_BY_A_WORKER:
-            hands = self._hands
+            by_address = self._by_address
             self.start_bundle()
-            for (key, order), values in hands.items():
+            for (key, order), values in by_address.items():
                 yield key, self._kind(values, order)
 
 
 @dataclass(eq=False)
-class Deal(Stage[Any, tuple[int, Any]]):
+class KeyBlocks(Stage[Any, tuple[int, Any]]):
     """Makes blocks anew, ready for a shuffle, by each value's `address(value, side)`: a key and an order."""
 
     address: Callable[[Any, Any], tuple[int, int]]
@@ -91,8 +96,8 @@ class Deal(Stage[Any, tuple[int, Any]]):
 
     def expand(self, blocks: PCollection[Any]) -> PCollection[tuple[int, Any]]:
         side = None if self.side is None else as_one(self.side)
-        dealing = beam.ParDo(_DealFn(self.address), side)
-        return blocks | "Deal" >> dealing.with_output_types(tuple[int, Block])
+        dealing = beam.ParDo(_KeyFn(self.address), side)
+        return blocks | "Key" >> dealing.with_output_types(tuple[int, Block])
 
 
 def in_order(blocks: Iterable[Block[T]]) -> Iterator[list[T]]:

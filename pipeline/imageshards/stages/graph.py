@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import apache_beam as beam
 
+from imageshards.checkpoints.loader import Loader
 from imageshards.dataset.census import LayoutRules
 from imageshards.dataset.ownership import PreviousRun
 from imageshards.dataset.splits import SplitRules
@@ -15,7 +16,7 @@ from imageshards.stages.blocks import Items, Rows
 from imageshards.stages.commit import ClaimOutput, Commit
 from imageshards.stages.embed import EmbedBatches
 from imageshards.stages.judge import Judge
-from imageshards.stages.load import Loader, LoadImages
+from imageshards.stages.load import LoadImages
 from imageshards.stages.plan import LayOut, PlaceRows, PlanBatches
 from imageshards.stages.read import ReadInput, TakeCensus, rows_of
 from imageshards.stages.reuse import (
@@ -47,7 +48,7 @@ class Job:
     engine: str
     batch_size: int
     processes: int | None  # on a machine. None means one for each core
-    lanes: int | None  # how many workers may ask one web host at once. None if all share a process
+    workers_for_a_host: int | None  # how many may ask one web host at once. None if all share a process
     reuses: bool  # there is earlier work at the prefix, and it may be used
     fresh: bool
     overwrite: bool
@@ -66,11 +67,11 @@ def build(pipeline: beam.Pipeline, job: Job) -> None:
         unchanged = rows | FindUnchanged(census, previous, job.output.summed_up(), run)
         rows = rows | "DropRows" >> DropIf(unchanged)
         sources: PCollection[PreviousRun] = previous | "DropShards" >> DropIf(unchanged)
-        joined = rows | FindCheckpoints(sources | ReadCheckpoints(run, recipes.names), census, previous)
-        items = joined | "Items" >> beam.Map(items_of)
-        moved = joined | IndexMovedImages(run, census, previous)
+        matched = rows | FindCheckpoints(sources | ReadCheckpoints(run, recipes.names), census, previous)
+        items = matched | "Items" >> beam.Map(items_of)
+        moved = matched | IndexMovedImages(run, census, previous)
         if job.splits.stratify:
-            items = items | RecallSplits(joined | beam.Map(unclaimed_of), job.splits.seed, census)
+            items = items | RecallSplits(matched | beam.Map(unclaimed_of), job.splits.seed, census)
     else:
         items, moved, unchanged = rows | "Items" >> beam.Map(as_items), None, None
     if job.splits.needs_other_rows:
@@ -78,10 +79,10 @@ def build(pipeline: beam.Pipeline, job: Job) -> None:
         census = items | RecountSplits(census)
     layout = census | LayOut(job.layout, job.fresh, previous, run)
 
-    planned = items | PlaceRows(layout, job.splits) | PlanBatches(layout, job.lanes, status)
+    planned = items | PlaceRows(layout, job.splits) | PlanBatches(layout, job.workers_for_a_host, status)
     batches = planned | LoadImages(job.loader, job.batch_size, job.processes, status, moved)
     if job.model:
-        batches = batches | "EmbedImages" >> EmbedBatches(job.model, job.engine, job.processes, status)
+        batches = batches | EmbedBatches(job.model, job.engine, job.processes, status)
     saved = batches | SaveCheckpoints(run, recipes)
 
     verdict = saved | Judge(lines, layout, previous, unchanged, job.output, job.loader.max_failure_ratio, run)

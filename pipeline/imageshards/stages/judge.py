@@ -19,19 +19,19 @@ from imageshards.errors import JobError
 from imageshards.stages.base import PCollection, Stage, Sum, as_one
 from imageshards.stages.blocks import Rejections
 from imageshards.stages.read import Lines
-from imageshards.stages.save import Saved
+from imageshards.stages.save import SavedBatch
 from imageshards.stages.status import Run
 
 ChunkKey = tuple[bytes, int]
 
 
-def _counts(outcome: Lines | Saved) -> Counts:
+def _counts(outcome: Lines | SavedBatch) -> Counts:
     for name, count in outcome.counts.counters.items():
         beam.metrics.Metrics.counter("main", name).inc(count)
     return outcome.counts
 
 
-def _by_chunk(outcome: Lines | Saved) -> Iterator[tuple[ChunkKey, Rejections]]:
+def _by_chunk(outcome: Lines | SavedBatch) -> Iterator[tuple[ChunkKey, Rejections]]:
     for key, some in map_reduce(outcome.rejections, rejections.chunk_of).items():
         yield key, Rejections(some)
 
@@ -72,7 +72,7 @@ def judge(
 
 
 @dataclass(eq=False)
-class Judge(Stage[Saved, Verdict]):
+class Judge(Stage[SavedBatch, Verdict]):
     lines: PCollection[Lines]
     layout: PCollection[Layout]
     previous: PCollection[PreviousRun]
@@ -81,7 +81,7 @@ class Judge(Stage[Saved, Verdict]):
     max_failure_ratio: float
     run: Run
 
-    def expand(self, saved: PCollection[Saved]) -> PCollection[Verdict]:
+    def expand(self, saved: PCollection[SavedBatch]) -> PCollection[Verdict]:
         # Each is taken apart where it is made: a Flatten of the whole would carry the rows along.
         outcomes = {"Read": self.lines, "Saved": saved}
         counts = [each | f"{name}Counts" >> beam.Map(_counts) for name, each in outcomes.items()]

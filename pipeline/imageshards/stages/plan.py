@@ -1,4 +1,4 @@
-"""Numbering the labels, giving each row its shard, and dealing the rows into groups of work."""
+"""Numbering the labels, giving each row its shard, and dividing the rows into partitions of work."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from imageshards import storage
+from imageshards.columns import values_of
 from imageshards.dataset import ownership
 from imageshards.dataset.census import Census, Layout, LayoutRules
 from imageshards.dataset.ownership import PreviousRun
@@ -15,10 +15,8 @@ from imageshards.dataset.plan import rank
 from imageshards.dataset.splits import SplitRules
 from imageshards.item import Item
 from imageshards.stages.base import PCollection, Stage, as_one
-from imageshards.stages.blocks import Deal, Items, in_order
+from imageshards.stages.blocks import Items, KeyBlocks, in_order
 from imageshards.stages.status import Run, Status
-
-_LINES_TOGETHER = 1024
 
 
 def lay_out(census: Census, previous: PreviousRun, rules: LayoutRules, fresh: bool, run: Run) -> Layout:
@@ -48,14 +46,15 @@ def place(items: Items, layout: Layout, rules: SplitRules) -> Items:
         order = rank(row.key, plan.seed)
         shard = plan.shard_of(item.split if rules.needs_other_rows else rules.drawn(row), order)
         ids, unknown = ids_of(row.labels, row.numbered)
-        where = {"rank": order, "group": plan.group_of(order), "shard": shard}
-        placed.append(item.with_(**where, label_ids=ids, unknown_labels=tuple(unknown)))
+        where = {"rank": order, "partition": plan.partition_of(order), "shard": shard}
+        columns = values_of(row.columns, layout.columns) if layout.columns else ()
+        placed.append(item.with_(**where, label_ids=ids, unknown_labels=tuple(unknown), columns=columns))
     return Items(placed)
 
 
 @dataclass(eq=False)
 class PlaceRows(Stage[Items, Items]):
-    """Gives each item its rank, its group, its shard and its label ids."""
+    """Gives each item its rank, its partition, its shard, its label ids and its columns."""
 
     layout: PCollection[Layout]
     rules: SplitRules
@@ -64,39 +63,32 @@ class PlaceRows(Stage[Items, Items]):
         return items | "Place" >> beam.Map(place, as_one(self.layout), self.rules)
 
 
-def group_of(item: Item, layout: Layout, lanes: int | None) -> tuple[int, int]:
-    """By rank, so that a part's records are neighbours in their shard, unless rows must stay together."""
-    row, group, plan = item.row, item.group, layout.plan
-    if row.stream:
-        return -1 - (rank(row.stream, 0) >> 2), row.line // _LINES_TOGETHER
-    if lanes and (host := storage.host_of(row.location)):
-        return plan.groups + (rank(host, 0) + group % lanes) % plan.groups, group
-    return group, 0
-
-
-def position(item: Item) -> tuple[Any, ...]:
-    """The order of a shard's records."""
-    row = item.row
-    return item.rank, row.location, row.labels, row.source, row.line
+def _address(item: Item, layout: Layout, workers_for_a_host: int | None) -> tuple[int, int]:
+    return layout.plan.work_address(item.row, item.partition, workers_for_a_host)
 
 
 def _in_turn(group: tuple[int, Iterable[Any]], status: Status) -> Iterator[Items]:
     with status.noting_failure():
         for items in in_order(group[1]):
-            yield Items(sorted(items, key=position if group[0] >= 0 else lambda item: (item.row.line,)))
+            yield Items(sorted(items, key=Item.position if group[0] >= 0 else lambda item: (item.row.line,)))
 
 
 @dataclass(eq=False)
 class PlanBatches(Stage[Items, Items]):
     """Its shuffle mixes the classes and spreads the work.
 
-    With `lanes`, a web host's rows are in at most so many groups, and so with at most so many workers.
+    A web host's rows go to at most `workers_for_a_host` keys, and so to at most so many workers.
     """
 
     layout: PCollection[Layout]
-    lanes: int | None
+    workers_for_a_host: int | None
     status: Status
 
     def expand(self, items: PCollection[Items]) -> PCollection[Items]:
-        groups = items | Deal(functools.partial(group_of, lanes=self.lanes), self.layout) | beam.GroupByKey()
-        return groups | "Order" >> beam.FlatMap(_in_turn, self.status)
+        address = functools.partial(_address, workers_for_a_host=self.workers_for_a_host)
+        return (
+            items
+            | KeyBlocks(address, self.layout)
+            | beam.GroupByKey()
+            | "Order" >> beam.FlatMap(_in_turn, self.status)
+        )

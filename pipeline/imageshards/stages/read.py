@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import apache_beam as beam
 from more_itertools import chunked
 
-from imageshards import storage
 from imageshards.counts import Counts
-from imageshards.dataset.census import Census
+from imageshards.dataset.census import Census, is_plain_file
 from imageshards.dataset.digests import lines_hash
 from imageshards.dataset.splits import SplitRules
 from imageshards.inputs import Input
@@ -66,7 +65,7 @@ class ReadInput(Stage[bytes, Lines]):
 def census_of(lines: Lines, rules: SplitRules, with_labels: bool) -> Census:
     listed = list(lines.rows)
     census = Census(lines_hash=lines_hash(listed, lines.rejections, lines.counts))
-    census.plain_files = not any("#" in row.location or storage.host_of(row.location) for row in listed)
+    census.plain_files = all(map(is_plain_file, listed))
     census.splits.update(map(rules.drawn, listed))
     census.add_rows(listed, with_labels)
     return census

@@ -19,7 +19,7 @@ from imageshards.dataset.ownership import PreviousRun
 from imageshards.item import Checkpoint, Item, quickly
 from imageshards.rows import Row
 from imageshards.stages.base import PCollection, Stage, as_one, bulky
-from imageshards.stages.blocks import Checkpoints, Deal, Items, Rows
+from imageshards.stages.blocks import Checkpoints, Items, KeyBlocks, Rows
 from imageshards.stages.status import Run
 
 _ROWS_IN_A_JOIN = 16_384
@@ -74,7 +74,7 @@ class ReadCheckpoints(Stage[PreviousRun, Checkpoints]):
 
 @bulky
 @dataclass(frozen=True)
-class Joined:
+class MatchedRows:
     items: Items
     unclaimed: Checkpoints  # no row has their location
 
@@ -92,7 +92,7 @@ def _preference(checkpoint: Checkpoint) -> tuple[Any, ...]:
     return checkpoint.rank is None, [(piece.file, piece.offset) for piece in checkpoint.pieces]
 
 
-def join(group: tuple[int, Iterable[Any]]) -> Joined:
+def join(group: tuple[int, Iterable[Any]]) -> MatchedRows:
     rows: list[Row] = []
     found: dict[str, list[Checkpoint]] = defaultdict(list)
     for block in group[1]:
@@ -109,14 +109,14 @@ def join(group: tuple[int, Iterable[Any]]) -> Joined:
             some = sorted(kinds.values(), key=_preference)
         known[location] = tuple(some)
     unclaimed = known.keys() - {row.location for row in rows}
-    return Joined(
+    return MatchedRows(
         Items([quickly(Item, row=row, checkpoints=known.get(row.location, ())) for row in rows]),
         Checkpoints([c for location in unclaimed for c in known[location] if c.digest and c.pieces]),
     )
 
 
-def items_of(joined: Joined) -> Items:
-    return joined.items
+def items_of(matched: MatchedRows) -> Items:
+    return matched.items
 
 
 def as_items(rows: Rows) -> Items:
@@ -124,22 +124,22 @@ def as_items(rows: Rows) -> Items:
 
 
 @dataclass(eq=False)
-class FindCheckpoints(Stage[Rows, Joined]):
+class FindCheckpoints(Stage[Rows, MatchedRows]):
     checkpoints: PCollection[Checkpoints]
     census: PCollection[Census]
     previous: PCollection[PreviousRun]
 
-    def expand(self, rows: PCollection[Rows]) -> PCollection[Joined]:
+    def expand(self, rows: PCollection[Rows]) -> PCollection[MatchedRows]:
         images = self.census | "Size" >> beam.Map(_most_images, as_one(self.previous))
         both = (
-            rows | "Rows" >> Deal(_by_location, images),
-            self.checkpoints | "Checkpoints" >> Deal(_by_location, images),
+            rows | "Rows" >> KeyBlocks(_by_location, images),
+            self.checkpoints | "Checkpoints" >> KeyBlocks(_by_location, images),
         )
         return both | beam.Flatten() | beam.GroupByKey() | "Join" >> beam.Map(join)
 
 
-def unclaimed_of(joined: Joined) -> Checkpoints:
-    return joined.unclaimed
+def unclaimed_of(matched: MatchedRows) -> Checkpoints:
+    return matched.unclaimed
 
 
 def _table(census: Census, previous: PreviousRun, run: Run) -> MovedImages:
@@ -161,13 +161,13 @@ def _filled(table: MovedImages, written: Iterable[int]) -> MovedImages:
 
 
 @dataclass(eq=False)
-class IndexMovedImages(Stage[Joined, MovedImages]):
+class IndexMovedImages(Stage[MatchedRows, MovedImages]):
     run: Run
     census: PCollection[Census]
     previous: PCollection[PreviousRun]
 
-    def expand(self, joined: PCollection[Joined]) -> PCollection[MovedImages]:
+    def expand(self, matched: PCollection[MatchedRows]) -> PCollection[MovedImages]:
         table = self.census | "Size" >> beam.Map(_table, as_one(self.previous), self.run)
-        groups = joined | beam.Map(unclaimed_of) | Deal(_by_digest, table) | beam.GroupByKey()
+        groups = matched | beam.Map(unclaimed_of) | KeyBlocks(_by_digest, table) | beam.GroupByKey()
         written = groups | "Write" >> beam.Map(_write, as_one(table), self.run)
         return table | "List" >> beam.Map(_filled, AsIter(written))

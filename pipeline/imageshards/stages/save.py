@@ -1,6 +1,5 @@
 """Saving each batch's new work as a part, and describing the records that it will become."""
 
-import dataclasses
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -14,11 +13,11 @@ from imageshards.checkpoints.parts import write_part
 from imageshards.checkpoints.pieces import Recipes, piece_of
 from imageshards.counts import Counts
 from imageshards.dataset import ownership
-from imageshards.dataset.digests import hash_of
+from imageshards.dataset.digests import hash_of, record_hash
 from imageshards.dataset.plan import split_of
-from imageshards.item import Checkpoint, Item, Piece, quickly
+from imageshards.item import Checkpoint, Item, PlannedRecord, quickly
 from imageshards.stages.base import Overlapping, PCollection, Stage, bulky
-from imageshards.stages.blocks import Items, Rejections
+from imageshards.stages.blocks import PlannedRecords, Rejections
 from imageshards.stages.load import Batch
 from imageshards.stages.status import Run
 
@@ -27,16 +26,10 @@ _SECONDS_BETWEEN_CHECKS = 60
 
 @bulky
 @dataclass(frozen=True)
-class Saved:
-    slices: list[tuple[str, Items]]  # by shard, records of one group
+class SavedBatch:
+    slices: list[tuple[str, PlannedRecords]]  # by shard, records of one partition
     rejections: Rejections
     counts: Counts
-
-
-def row_hash(item: Item) -> int:
-    """Stands for all that a record takes from its row."""
-    row = item.row
-    return hash_of(item.rank, row.uri, row.location, item.label_ids, row.columns)
 
 
 def count_rows(items: Sequence[Item], counts: Counts) -> None:
@@ -60,7 +53,6 @@ def count_records(items: Sequence[Item], recipes: Recipes, counts: Counts) -> No
     for item in items:
         if item.row.targets and None not in map(dict(item.row.columns).get, item.row.targets):
             counts.labels[split_of(item.shard), None] -= 1  # its targets stand for a label
-        counts.shard_hashes[item.shard] += row_hash(item)
 
 
 def _write_new_work(items: Sequence[Item], run: Run, recipes: Recipes) -> dict[int, Checkpoint]:
@@ -71,26 +63,17 @@ def _write_new_work(items: Sequence[Item], run: Run, recipes: Recipes) -> dict[i
             continue
         made = (recipes.embedding, item.embedding), (recipes.image, item.image)
         if new := [piece_of(recipe, content) for recipe, content in made if content is not None]:
-            pieces = tuple([piece for piece, _ in new])
-            checkpoints[number] = quickly(
-                Checkpoint, location=found.location, version=found.version, digest=found.digest, pieces=pieces
-            )
+            checkpoints[number] = found.with_pieces([piece for piece, _ in new])
             data += [content for _, content in new]
         elif found.failure:
             checkpoints[number] = found
     return dict(zip(checkpoints, write_part(run.prefix, list(checkpoints.values()), data), strict=True))
 
 
-def _with_pieces(checkpoint: Checkpoint, more: tuple[Piece, ...]) -> Checkpoint:
-    """The embedding comes first."""
-    pieces = sorted(checkpoint.pieces + more, key=lambda piece: piece.form is not None)
-    return dataclasses.replace(checkpoint, pieces=tuple(pieces))
-
-
-def save(batch: Batch, run: Run, recipes: Recipes) -> Saved:
+def save(batch: Batch, run: Run, recipes: Recipes) -> SavedBatch:
     counts = Counts(model_loads={batch.model_load} if batch.model_load else set())
     written = _write_new_work(batch.items, run, recipes)
-    slices: dict[tuple[str, int], list[Item]] = defaultdict(list)
+    slices: dict[tuple[str, int], list[PlannedRecord]] = defaultdict(list)
     rejections, records, forms = [], [], set()
     for number, item in enumerate(batch.items):
         checkpoint = item.checkpoint
@@ -108,22 +91,21 @@ def save(batch: Batch, run: Run, recipes: Recipes) -> Saved:
                 c.rank == item.rank and piece in c.pieces for c in item.checkpoints
             ):
                 counts.reordered.add(piece.file)
-        if checkpoint.rank != item.rank:  # new, moved or touched: its index line changes, if nothing else
-            counts.shard_sources.add((item.shard, ""))
-        if new := written.get(number):
-            checkpoint = _with_pieces(new, checkpoint.pieces) if checkpoint.pieces else new
-        forms.add(checkpoint.pieces[-1].form)
+        if number in written:
+            checkpoint = checkpoint.with_pieces([*checkpoint.pieces, *written[number].pieces])
+        forms.update([piece.form for piece in checkpoint.pieces if piece.kind == "image"])
         records.append(item)
-        described = quickly(
-            Item, row=item.row, rank=item.rank, label_ids=item.label_ids, checkpoint=checkpoint
+        planned = quickly(
+            PlannedRecord, fields=item.row_fields(), checkpoint=checkpoint, position=item.position()
         )
-        slices[item.shard, item.group].append(described)
+        counts.shard_hashes[item.shard] += record_hash(planned)
+        slices[item.shard, item.partition].append(planned)
     for form in forms:
         counts.add_form(form)
     count_rows(batch.items, counts)
     count_records(records, recipes, counts)
-    blocks = [(shard, Items(items, group)) for (shard, group), items in slices.items()]
-    return Saved(blocks, Rejections(rejections), counts)
+    blocks = [(shard, PlannedRecords(some, partition)) for (shard, partition), some in slices.items()]
+    return SavedBatch(blocks, Rejections(rejections), counts)
 
 
 class _SaveFn(Overlapping):
@@ -136,16 +118,16 @@ class _SaveFn(Overlapping):
         self._checked = time.monotonic()
 
     def start_bundle(self) -> None:
-        self._pending: deque[Future[Saved]] = deque()
+        self._pending: deque[Future[SavedBatch]] = deque()
         self._worked = False
 
-    def _save(self, batch: Batch) -> Saved:
+    def _save(self, batch: Batch) -> SavedBatch:
         with self._run.working():
             saved = save(batch, self._run, self._recipes)
         self.status.report_done(len(batch.items))
         return saved
 
-    def take(self, batch: Batch, _: None) -> Iterator[Saved]:
+    def take(self, batch: Batch, _: None) -> Iterator[SavedBatch]:
         if time.monotonic() - self._checked > _SECONDS_BETWEEN_CHECKS:  # work for a lost prefix is wasted
             ownership.check_claim(self._run.prefix, self._run.id)
             self._checked = time.monotonic()
@@ -155,7 +137,7 @@ class _SaveFn(Overlapping):
         else:
             yield self._save(batch)
 
-    def give(self, everything: bool) -> Iterator[Saved]:
+    def give(self, everything: bool) -> Iterator[SavedBatch]:
         while self._pending and (everything or self._pending[0].done() or len(self._pending) > self._depth):
             yield self._pending.popleft().result()
         if everything and self._worked:
@@ -166,11 +148,13 @@ class _SaveFn(Overlapping):
 
 
 @dataclass(eq=False)
-class SaveCheckpoints(Stage[Batch, Saved]):
+class SaveCheckpoints(Stage[Batch, SavedBatch]):
     """It takes no side input: Flink and Spark would end the fused step there, and move every batch."""
 
     run: Run
     recipes: Recipes
 
-    def expand(self, batches: PCollection[Batch]) -> PCollection[Saved]:
-        return batches | "Save" >> beam.ParDo(_SaveFn(self.run, self.recipes), None).with_output_types(Saved)
+    def expand(self, batches: PCollection[Batch]) -> PCollection[SavedBatch]:
+        return batches | "Save" >> beam.ParDo(_SaveFn(self.run, self.recipes), None).with_output_types(
+            SavedBatch
+        )

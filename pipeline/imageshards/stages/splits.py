@@ -15,7 +15,7 @@ from imageshards.dataset.plan import rank
 from imageshards.dataset.splits import Cohort, SplitRules, cohort_name
 from imageshards.item import Checkpoint, Item
 from imageshards.stages.base import PCollection, Stage, Sum, as_one, bulky
-from imageshards.stages.blocks import Block, Checkpoints, Deal, Items
+from imageshards.stages.blocks import Block, Checkpoints, Items, KeyBlocks
 from imageshards.stages.status import Status
 
 # A label with more rows is balanced in parts of this size, each to within a row or a group.
@@ -29,7 +29,7 @@ class Cohorts(Block[Cohort]):
 
 @bulky
 @dataclass(frozen=True)
-class Settled:
+class PartlySplit:
     items: Items
     cohorts: Cohorts  # their splits are still open
 
@@ -57,8 +57,8 @@ class RecallSplits(Stage[Items, Items]):
     def expand(self, items: PCollection[Items]) -> PCollection[Items]:
         address = functools.partial(_by_rank, seed=self.seed)
         both = (
-            items | "Items" >> Deal(address, self.census),
-            self.unclaimed | "Checkpoints" >> Deal(address, self.census),
+            items | "Items" >> KeyBlocks(address, self.census),
+            self.unclaimed | "Checkpoints" >> KeyBlocks(address, self.census),
         )
         return both | beam.Flatten() | beam.GroupByKey() | "Recall" >> beam.Map(recall, self.seed)
 
@@ -67,22 +67,22 @@ def _by_cohort(item: Item, census: Census) -> tuple[int, int]:
     return rank(cohort_name(item.row), 0, b"cohort") % (census.splits.total() // _ROWS_TOGETHER + 1), 0
 
 
-def settle(group: tuple[int, Iterable[Any]], rules: SplitRules, status: Status) -> Settled:
+def assign(group: tuple[int, Iterable[Any]], rules: SplitRules, status: Status) -> PartlySplit:
     cohorts = map_reduce((item for block in group[1] for item in block), lambda item: cohort_name(item.row))
     by_kind: dict[type, list[Any]] = defaultdict(list)
     with status.noting_failure():
         for items in cohorts.values():
-            for value in rules.settle(items):
+            for value in rules.assign(items):
                 by_kind[type(value)].append(value)
-    return Settled(Items(by_kind[Item]), Cohorts(by_kind[Cohort]))
+    return PartlySplit(Items(by_kind[Item]), Cohorts(by_kind[Cohort]))
 
 
-def _items(settled: Settled) -> Items:
-    return settled.items
+def _items(partly: PartlySplit) -> Items:
+    return partly.items
 
 
-def _cohorts(settled: Settled) -> Cohorts:
-    return settled.cohorts
+def _cohorts(partly: PartlySplit) -> Cohorts:
+    return partly.cohorts
 
 
 def _by_label(cohort: Cohort, census: Census) -> tuple[int, int]:
@@ -102,11 +102,13 @@ class AssignSplits(Stage[Items, Items]):
     status: Status
 
     def expand(self, items: PCollection[Items]) -> PCollection[Items]:
-        cohorts = items | "ByCohort" >> Deal(_by_cohort, self.census) | "Cohorts" >> beam.GroupByKey()
-        settled = cohorts | "Settle" >> beam.Map(settle, self.rules, self.status)
-        labels = settled | beam.Map(_cohorts) | "ByLabel" >> Deal(_by_label, self.census) | beam.GroupByKey()
+        cohorts = items | "ByCohort" >> KeyBlocks(_by_cohort, self.census) | "Cohorts" >> beam.GroupByKey()
+        partly = cohorts | "Assign" >> beam.Map(assign, self.rules, self.status)
+        labels = (
+            partly | beam.Map(_cohorts) | "ByLabel" >> KeyBlocks(_by_label, self.census) | beam.GroupByKey()
+        )
         balanced = labels | "Balance" >> beam.FlatMap(balance, self.rules)
-        return (settled | beam.Map(_items), balanced) | beam.Flatten()
+        return (partly | beam.Map(_items), balanced) | beam.Flatten()
 
 
 def _splits(items: Items) -> Census:

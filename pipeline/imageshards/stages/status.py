@@ -2,18 +2,17 @@
 
 import contextlib
 import json
-import os
 import threading
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from imageshards import storage
 from imageshards.dataset import ownership
 from imageshards.dataset.prefix import Prefix
+from imageshards.environment import settings
 from imageshards.errors import Error, InputError, JobError
 
 _PROCESS = uuid.uuid4().hex
@@ -27,14 +26,8 @@ class Status:
     folder: str | None = None
     seconds: float | None = None  # between a process's reports of progress. None if nobody watches
     with_launcher: bool = False  # the job must stop when the launcher does, which removes the folder
-    environment: dict[str, str] = field(default_factory=storage.worker_environment)
-    origin: str = _PROCESS  # Beam also unpickles it in the launcher, whose environment must stay as it is
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Every stage has a status, so this is where a worker takes over the launcher's settings."""
-        self.__dict__.update(state)
-        for name, value in self.environment.items() if self.origin != _PROCESS else ():
-            os.environ.setdefault(name, value)
+    environment: dict[str, str] = field(default_factory=settings.for_workers)
+    launcher: str = _PROCESS
 
     def report_total(self, rows: int) -> None:
         if self.folder and self.seconds:
@@ -61,7 +54,12 @@ class Status:
 
     @contextlib.contextmanager
     def noting_failure(self) -> Iterator[None]:
-        """Most runners hand an error back as the text of a traceback, so ours are written down."""
+        """Most runners hand an error back as the text of a traceback, so ours are written down.
+
+        Every stage works under this, so it is also where a worker takes over its launcher's settings.
+        """
+        if self.launcher != _PROCESS:
+            settings.from_launcher.update(self.environment)
         try:
             yield
         except Error as error:

@@ -14,14 +14,13 @@ from imageshards.dataset.summary import record_spec
 from imageshards.dataset.verdict import Verdict
 from imageshards.formats import FORMATS
 from imageshards.stages.base import PCollection, Stage, as_one
-from imageshards.stages.blocks import Items, in_order
-from imageshards.stages.plan import position
+from imageshards.stages.blocks import PlannedRecords, in_order
 from imageshards.stages.reuse import previous_shard
-from imageshards.stages.save import Saved
+from imageshards.stages.save import SavedBatch
 from imageshards.stages.status import Run
 
 
-def _slices(saved: Saved) -> list[tuple[str, Items]]:
+def _slices(saved: SavedBatch) -> list[tuple[str, PlannedRecords]]:
     return saved.slices
 
 
@@ -38,7 +37,7 @@ def _unpack(old: PreviousShard, run: Run) -> str:
 
 
 def assemble(
-    shard: tuple[str, Iterable[Items]],
+    shard: tuple[str, Iterable[PlannedRecords]],
     verdict: Verdict,
     previous: PreviousRun,
     _unpacked: Iterable[str],  # only to wait for
@@ -51,13 +50,13 @@ def assemble(
     with run.working():
         sources = functools.partial(previous_shard, previous, run, recipes)
         reader = PieceReader(run.prefix, run.id, sources, verdict.unpacked)
-        items = (item for group in in_order(slices) for item in sorted(group, key=position))
+        planned = (one for some in in_order(slices) for one in sorted(some, key=lambda one: one.position))
         output_format, spec = FORMATS[verdict.summary.output_format], record_spec(verdict.summary)
-        yield write_shard(run.staged(name), items, reader, output_format, spec, verdict.columns)
+        yield write_shard(run.staged(name), planned, reader, output_format, spec)
 
 
 @dataclass(eq=False)
-class WriteShards(Stage[Saved, StagedShard]):
+class WriteShards(Stage[SavedBatch, StagedShard]):
     """Writes those that are not on disk already, once the verdict has let the job go on."""
 
     verdict: PCollection[Verdict]
@@ -66,7 +65,7 @@ class WriteShards(Stage[Saved, StagedShard]):
     reuses: bool
     run: Run
 
-    def expand(self, saved: PCollection[Saved]) -> PCollection[StagedShard]:
+    def expand(self, saved: PCollection[SavedBatch]) -> PCollection[StagedShard]:
         previous, unpacked = as_one(self.previous), ()
         if self.reuses:
             listed = self.verdict | beam.FlatMap(_to_unpack, previous, self.recipes, self.run)

@@ -20,8 +20,6 @@ from imageshards.errors import InputError
 from imageshards.rows import has_scheme
 from imageshards.storage.base import (
     DEFAULT_WEB_RULES,
-    REQUESTER_PAYS,
-    RETRY_SECONDS,
     Entry,
     Fetched,
     FileSystem,
@@ -101,11 +99,6 @@ def host_of(path: str) -> str | None:
 def is_root(path: str) -> bool:
     """Whether this is a bare bucket or host, with no name after it."""
     return is_shared(path) and "/" not in path.partition("://")[2].rstrip("/")
-
-
-def worker_environment() -> dict[str, str]:
-    """The launcher's settings of this package, for a worker on another machine to add to its environment."""
-    return {name: os.environ[name] for name in (REQUESTER_PAYS, RETRY_SECONDS) if name in os.environ}
 
 
 def check_path(path: str, flag: str) -> None:

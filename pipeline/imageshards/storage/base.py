@@ -1,16 +1,13 @@
 """What every storage has in common."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
+from imageshards.environment.settings import RETRY_SECONDS, setting
 from imageshards.errors import JobError
-
-RETRY_SECONDS = "IMAGESHARDS_RETRY_SECONDS"
-REQUESTER_PAYS = "IMAGESHARDS_REQUESTER_PAYS"
 
 # The second form is a password that holds a "/", "?" or "#", told from a port by not being a number.
 _USER = re.compile(r"(?i)(https?://)(?:[^/?#\s]*|[^/?#\s:@\[]*:(?!\d*[/?#])[^\s@]*)@")
@@ -68,7 +65,7 @@ class WebRules:
     timeout: float = 30  # seconds for one whole download
     connections: int = 16  # the most that this process opens to one host
     job: str = ""  # what a process learns about hosts holds for one job
-    witnesses: tuple[str, ...] = ()  # URLs that answered at launch: if none does now, the network is down
+    good_urls: tuple[str, ...] = ()  # URLs that answered at launch: if none does now, the network is down
 
 
 DEFAULT_WEB_RULES = WebRules()
@@ -97,7 +94,7 @@ class FileSystem(Protocol):
 
 def patience() -> float:
     """For how many seconds a failure that may pass is waited out."""
-    return float(os.environ.get(RETRY_SECONDS) or 120)
+    return float(setting(RETRY_SECONDS) or 120)
 
 
 def redact(text: str) -> str:

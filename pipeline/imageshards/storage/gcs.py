@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import os
 import re
 from typing import Any, BinaryIO
 
@@ -10,9 +9,9 @@ import google_crc32c
 from google.api_core import exceptions
 from google.cloud.storage import Blob, Bucket
 
+from imageshards.environment.settings import REQUESTER_PAYS, setting
 from imageshards.storage import gcs_client
 from imageshards.storage.base import (
-    REQUESTER_PAYS,
     Entry,
     Fetched,
     Forbidden,
@@ -33,7 +32,7 @@ def _split(path: str) -> tuple[Bucket, str]:
     bucket, _, name = path.partition("://")[2].partition("/")
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*[a-z0-9]", bucket):
         raise NotFound(f"{bucket!r} is not a bucket's name")
-    return client().bucket(bucket, user_project=os.environ.get(REQUESTER_PAYS) or None), name
+    return client().bucket(bucket, user_project=setting(REQUESTER_PAYS)), name
 
 
 def _blob(path: str, version: str | None = None) -> Blob:

@@ -20,7 +20,7 @@ from imageshards.storage.base import StorageError, WebRules, patience
 from imageshards.storage.connections import BROKEN, Connections, Deadline, NoConnection, Origin, Url
 from imageshards.storage.remote import may_pass
 
-_WITNESSES = 5
+_GOOD_URLS_KEPT = 5
 _NEVER = -math.inf
 
 
@@ -52,12 +52,12 @@ class Hosts:
         self._known: cachetools.LRUCache[Origin, _Host] = cachetools.LRUCache(20_000)
         self._slots: MutableMapping[str, threading.Semaphore] = weakref.WeakValueDictionary()
         # The hosts that answered last. While one of them does, the network works.
-        self._witnesses: cachetools.LRUCache[str, Url] = cachetools.LRUCache(_WITNESSES)
+        self._good_urls: cachetools.LRUCache[str, Url] = cachetools.LRUCache(_GOOD_URLS_KEPT)
         self._answered_at = _NEVER
         self._offline_since: float | None = None
-        for witness in rules.witnesses:
+        for good_url in rules.good_urls:
             with contextlib.suppress(Unusable):
-                self._note_answer(Url.parse(witness), now=0)
+                self._note_answer(Url.parse(good_url), now=0)
 
     def _host(self, url: Url) -> _Host:
         with self._lock:
@@ -69,7 +69,7 @@ class Hosts:
         host = self._host(url)
         host.probe, host.answered_at, host.death = url, now, None
         with self._lock:
-            self._witnesses[url.host] = url
+            self._good_urls[url.host] = url
             self._answered_at, self._offline_since = now, None
 
     @contextlib.contextmanager
@@ -153,9 +153,9 @@ class Hosts:
 
     def _network_works(self, failure: Failure, since: float) -> bool:
         with self._lock:
-            witnesses = list(self._witnesses.values())
-        if witnesses:
-            return self._answered_at > since or any(map(self._answers, reversed(witnesses)))
+            good_urls = list(self._good_urls.values())
+        if good_urls:
+            return self._answered_at > since or any(map(self._answers, reversed(good_urls)))
         # No host has answered yet, as when only dead ones are left. Only this machine's own errors count.
         code = getattr(failure.cause, "errno", None)
         if isinstance(failure.cause, socket.gaierror):

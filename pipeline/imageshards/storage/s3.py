@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import google_crc32c
 
 from imageshards.environment import extras
+from imageshards.environment.settings import REQUESTER_PAYS, setting
 from imageshards.storage.base import (
-    REQUESTER_PAYS,
     Entry,
     Fetched,
     Forbidden,
@@ -71,7 +71,7 @@ def _address(path: str, field: str = "Key") -> dict[str, str]:
 
 
 def _payer() -> dict[str, str]:
-    return {"RequestPayer": "requester"} if os.environ.get(REQUESTER_PAYS) else {}
+    return {"RequestPayer": "requester"} if setting(REQUESTER_PAYS) else {}
 
 
 def _status(error: Any) -> int:

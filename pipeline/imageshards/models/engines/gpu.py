@@ -5,9 +5,9 @@ import ctypes.util
 import glob
 import importlib.util
 import logging
-import os
 
 from imageshards.environment.quiet import import_tensorflow
+from imageshards.environment.settings import setting
 from imageshards.errors import JobError
 
 log = logging.getLogger("imageshards")
@@ -18,7 +18,7 @@ _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 
 
 def gpu_is_required() -> bool:
-    return os.environ.get(REQUIRE_GPU) == "1"
+    return setting(REQUIRE_GPU) == "1"
 
 
 def tensorflow_has_gpu() -> bool:
