@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import imageshards
 from imageshards.cli.main import main
 from imageshards.inputs import InputSettings, open_input
-from imageshards.report import cleaned
-from imageshards.report.catalog import Entry
+from imageshards.report.acting import cleaned
+from imageshards.report.checks.catalog import Entry
 from imageshards.rows import SPLITS, Row
 from support import data
 

@@ -6,10 +6,10 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from imageshards.demo import drawings
 from imageshards.readers.pictures import Preview
-from imageshards.report import neighbours
-from imageshards.report.catalog import Catalog, Entry
-from imageshards.report.duplicates import find_duplicates
-from imageshards.report.sketches import Sketches
+from imageshards.report.checks import neighbours
+from imageshards.report.checks.catalog import Catalog, Entry
+from imageshards.report.checks.duplicates import find_duplicates
+from imageshards.report.checks.sketches import Sketches
 from support import data
 from support.photos import photo
 

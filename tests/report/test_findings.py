@@ -11,7 +11,7 @@ from imageshards.cli.main import main
 from imageshards.formats import FORMATS
 from imageshards.inputs.containers import parquet
 from imageshards.records import Record, RecordSpec
-from imageshards.report import classifier, space
+from imageshards.report.checks import classifier, space
 from support import data, web
 
 GROUPS = [{"0.jpg", "same.jpg"}, {"1.jpg", "conflict.jpg"}, {"2.jpg", "leak.jpg"}]

@@ -3,9 +3,9 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
 import imageshards
 from imageshards.readers.pictures import Preview
-from imageshards.report.flaws import find_flaws, measure
-from imageshards.report.kinds import kinds_named
-from imageshards.report.sketches import Sketch
+from imageshards.report.acting.kinds import kinds_named
+from imageshards.report.checks.flaws import find_flaws, measure
+from imageshards.report.checks.sketches import Sketch
 from support import data, web
 from support.photos import photo
 

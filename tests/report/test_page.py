@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from imageshards.report import page as layout
-from imageshards.report import space, thumbnails
-from imageshards.report.kinds import FLAWS
+from imageshards.report.acting.kinds import FLAWS
+from imageshards.report.checks import space
+from imageshards.report.page import rendering as layout
+from imageshards.report.page import thumbnails
 from imageshards.report.writing import write_report
 from support import data
 

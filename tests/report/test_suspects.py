@@ -2,10 +2,10 @@ import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
-from imageshards.report.catalog import Entry
-from imageshards.report.labelling import Labelling
+from imageshards.report.checks.catalog import Entry
+from imageshards.report.checks.labelling import Labelling
+from imageshards.report.checks.suspects import _Ridge, find_suspects
 from imageshards.report.phases import untracked
-from imageshards.report.suspects import _Ridge, find_suspects
 
 
 def labelling_of(labels, originals=None):

@@ -9,7 +9,7 @@ from typing import TypeVar
 from imageshards import storage
 from imageshards.cli.terminal import say
 from imageshards.dataset.wording import counted
-from imageshards.report.kinds import DEFAULT_KINDS, KINDS, kinds_named
+from imageshards.report.acting.kinds import DEFAULT_KINDS, KINDS, kinds_named
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_LOG_LINES = 15

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from imageshards.report import verdict
-from imageshards.report.classifier import Evaluation
-from imageshards.report.duplicates import Group
-from imageshards.report.edits import kept_split
+from imageshards.report.acting.edits import kept_split
+from imageshards.report.checks.classifier import Evaluation
+from imageshards.report.checks.duplicates import Group
 from imageshards.report.findings import Findings
 
 FORMAT_VERSION = 1

@@ -13,17 +13,17 @@ from imageshards import storage
 from imageshards.errors import InputError
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.pictures import Pictures
-from imageshards.report import space
-from imageshards.report.catalog import Entry, gather
-from imageshards.report.classifier import Evaluation, evaluate
-from imageshards.report.duplicates import Group, find_duplicates, originals
-from imageshards.report.flaws import find_flaws
-from imageshards.report.labelling import Labelling, NotApplicable
+from imageshards.report.acting.user_columns import Columns, user_columns
+from imageshards.report.checks import space
+from imageshards.report.checks.catalog import Entry, gather
+from imageshards.report.checks.classifier import Evaluation, evaluate
+from imageshards.report.checks.duplicates import Group, find_duplicates, originals
+from imageshards.report.checks.flaws import find_flaws
+from imageshards.report.checks.labelling import Labelling, NotApplicable
+from imageshards.report.checks.sketches import Sketches
+from imageshards.report.checks.suggestions import Suggestion, suggest_labels
+from imageshards.report.checks.suspects import Suspect, find_suspects
 from imageshards.report.phases import Tracker
-from imageshards.report.sketches import Sketches
-from imageshards.report.suggestions import Suggestion, suggest_labels
-from imageshards.report.suspects import Suspect, find_suspects
-from imageshards.report.user_columns import Columns, user_columns
 
 _OUTLIERS = 100
 _REJECTIONS_READ = 100_000

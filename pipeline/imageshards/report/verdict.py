@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from imageshards.dataset.wording import counted
-from imageshards.report import classifier, labelling, neighbours, space
-from imageshards.report.cleaned import is_model_labelled
+from imageshards.report.acting.cleaned import is_model_labelled
+from imageshards.report.acting.kinds import FLAWS
+from imageshards.report.checks import classifier, labelling, neighbours, space
 from imageshards.report.findings import Findings
-from imageshards.report.kinds import FLAWS
 
 _UNEVEN = 5
 _WEAK_ACCURACY = 0.7

@@ -9,12 +9,14 @@ from threadpoolctl import threadpool_limits
 from imageshards import storage
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.pictures import Pictures
-from imageshards.report import cleaned, document, page, verdict
-from imageshards.report.edits import edits_for
+from imageshards.report import document, verdict
+from imageshards.report.acting import cleaned
+from imageshards.report.acting.edits import edits_for
+from imageshards.report.acting.kinds import DEFAULT_KINDS
+from imageshards.report.acting.user_columns import CLEANED
 from imageshards.report.findings import analyse
-from imageshards.report.kinds import DEFAULT_KINDS
+from imageshards.report.page import rendering
 from imageshards.report.phases import Tracker, untracked
-from imageshards.report.user_columns import CLEANED
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def write_report(
     files = {
         CLEANED: manifest.csv(accepted),
         "report.json": document.to_json(found, lines, about_cleaned),
-        "report.html": page.render(found, pictures, lines, manifest, edits, about_cleaned, track),
+        "report.html": rendering.render(found, pictures, lines, manifest, edits, about_cleaned, track),
     }
     for file_name, content in files.items():
         storage.write(dataset.prefix.beside(file_name), content)

@@ -13,9 +13,9 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from imageshards.report.labelling import Labelling
+from imageshards.report.checks.labelling import Labelling
+from imageshards.report.checks.space import sample_of
 from imageshards.report.phases import Tracker, in_threads
-from imageshards.report.space import sample_of
 
 LIKELY_MARGIN = 0.7
 _PENALTY = 1.0

@@ -14,17 +14,18 @@ import numpy as np
 
 from imageshards.dataset.wording import counted
 from imageshards.readers.pictures import Pictures
-from imageshards.report import classifier, space, verdict
-from imageshards.report.classifier import Evaluation
-from imageshards.report.cleaned import Manifest
-from imageshards.report.duplicates import Group
-from imageshards.report.edits import Edit, kept_split
+from imageshards.report import verdict
+from imageshards.report.acting.cleaned import Manifest
+from imageshards.report.acting.edits import Edit, kept_split
+from imageshards.report.acting.kinds import FLAWS
+from imageshards.report.checks import classifier, space
+from imageshards.report.checks.classifier import Evaluation
+from imageshards.report.checks.duplicates import Group
+from imageshards.report.checks.suggestions import Suggestion
+from imageshards.report.checks.suspects import LIKELY_MARGIN, Suspect
 from imageshards.report.findings import Findings
-from imageshards.report.kinds import FLAWS
+from imageshards.report.page.thumbnails import CARD_SIDE, DOT_SIDE, thumbnails
 from imageshards.report.phases import Tracker
-from imageshards.report.suggestions import Suggestion
-from imageshards.report.suspects import LIKELY_MARGIN, Suspect
-from imageshards.report.thumbnails import CARD_SIDE, DOT_SIDE, thumbnails
 
 _GROUPS, _OF_A_GROUP = 60, 4
 _SUSPECTS, _FEWEST_SUSPECTS, _OUTLIERS = 60, 6, 12

@@ -8,11 +8,11 @@ from more_itertools import chunked, consume
 
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.pictures import Pictures, Preview, Request
-from imageshards.report import alignment
-from imageshards.report.flaws import PREVIEW_SIDE, Measures, measure
+from imageshards.report.checks import alignment
+from imageshards.report.checks.flaws import PREVIEW_SIDE, Measures, measure
+from imageshards.report.checks.sketches import OUTLINE_LENGTH, PALETTE_LENGTH, Sketch, Sketches
+from imageshards.report.checks.space import Basis
 from imageshards.report.phases import Tracker
-from imageshards.report.sketches import OUTLINE_LENGTH, PALETTE_LENGTH, Sketch, Sketches
-from imageshards.report.space import Basis
 from imageshards.rows import Value
 
 

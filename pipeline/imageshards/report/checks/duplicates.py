@@ -8,11 +8,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from imageshards.environment.cores import usable_cores
-from imageshards.report.alignment import Match
-from imageshards.report.altered import damaged_rows, find_altered
-from imageshards.report.catalog import Catalog, Entry
+from imageshards.report.checks.alignment import Match
+from imageshards.report.checks.altered import damaged_rows, find_altered
+from imageshards.report.checks.catalog import Catalog, Entry
+from imageshards.report.checks.sketches import OUTLINE_RADIUS, are_copies
 from imageshards.report.phases import Tracker, untracked
-from imageshards.report.sketches import OUTLINE_RADIUS, are_copies
 
 FEWEST_PLACEHOLDERS = 5
 _CANDIDATES = 12

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.embedder import Embedder
-from imageshards.report.labelling import NotApplicable
+from imageshards.report.checks.labelling import NotApplicable
 from imageshards.report.phases import Tracker
 
 _LOGIT_SCALE = 100  # near what SigLIP and CLIP learn to multiply a cosine by

@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from imageshards.report.sketches import GREY_SIDE, Sketch
+from imageshards.report.checks.sketches import GREY_SIDE, Sketch
 
 COARSE, _FINE, _TILES = 10, 40, 10  # samples, or tiles, along a side
 _INSET = 0.03  # a crop's outermost pixels were blurred with other neighbours than the original's

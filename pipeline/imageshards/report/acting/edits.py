@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from imageshards.report.duplicates import Group
+from imageshards.report.checks.duplicates import Group
 from imageshards.report.findings import Findings
 
 

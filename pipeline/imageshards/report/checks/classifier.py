@@ -12,8 +12,8 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import normalize
 
-from imageshards.report.catalog import Entry
-from imageshards.report.labelling import Labelling, one_each
+from imageshards.report.checks.catalog import Entry
+from imageshards.report.checks.labelling import Labelling, one_each
 from imageshards.report.phases import Tracker, in_threads
 
 FOLDS = 5

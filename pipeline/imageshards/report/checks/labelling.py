@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imageshards.report.catalog import Entry
+from imageshards.report.checks.catalog import Entry
 
 FEWEST_IMAGES, MOST_CLASSES = 5, 1_000
 

@@ -10,7 +10,7 @@ from imageshards.errors import Error
 from imageshards.inputs import InputSettings, open_input
 from imageshards.inputs.base import NoColumns
 from imageshards.readers.dataset import Dataset
-from imageshards.report.catalog import Entry
+from imageshards.report.checks.catalog import Entry
 from imageshards.report.phases import Tracker
 from imageshards.rows import Row, Value
 

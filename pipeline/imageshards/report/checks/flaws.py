@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from imageshards.readers.pictures import Preview
-from imageshards.report.kinds import FLAWS
-from imageshards.report.sketches import Sketch
+from imageshards.report.acting.kinds import FLAWS
+from imageshards.report.checks.sketches import Sketch
 
 # About what a model sees: a blur that does not show at this size does no harm.
 PREVIEW_SIDE = 224

@@ -17,9 +17,9 @@ from imageshards.dataset.rejections import as_text
 from imageshards.inputs import looks_like_image
 from imageshards.options import DEFAULTS
 from imageshards.readers.dataset import Dataset
-from imageshards.report.catalog import Entry
-from imageshards.report.edits import Edit
-from imageshards.report.user_columns import CLEANED
+from imageshards.report.acting.edits import Edit
+from imageshards.report.acting.user_columns import CLEANED
+from imageshards.report.checks.catalog import Entry
 from imageshards.rows import Value, has_scheme
 
 MODEL_LABELLED = "model_labelled"

@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from imageshards.readers.dataset import Dataset
-from imageshards.report.neighbours import largest
+from imageshards.report.checks.neighbours import largest
 from imageshards.report.phases import Tracker, in_threads
 
 DIMENSIONS = 256

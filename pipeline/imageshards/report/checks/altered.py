@@ -10,10 +10,10 @@ from itertools import chain, groupby, islice
 import numpy as np
 from more_itertools import chunked, sliced
 
-from imageshards.report import alignment
-from imageshards.report.alignment import Guess, Match
-from imageshards.report.catalog import Catalog
-from imageshards.report.neighbours import nearest_pairs
+from imageshards.report.checks import alignment
+from imageshards.report.checks.alignment import Guess, Match
+from imageshards.report.checks.catalog import Catalog
+from imageshards.report.checks.neighbours import nearest_pairs
 from imageshards.report.phases import Tracker, in_threads
 
 _NEIGHBOURS, _GUESSES_AN_IMAGE = 3, 2

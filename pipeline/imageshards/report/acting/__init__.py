@@ -1,0 +1,1 @@
+"""Acting on findings: what each changes, and the cleaned manifest that results."""

@@ -1,0 +1,1 @@
+"""The checks: each finds one kind of fault, or measures one thing."""

@@ -1,0 +1,1 @@
+"""The page: its template, scripts and thumbnails."""
