@@ -7,10 +7,12 @@ from PIL import Image
 
 from imageshards.environment.quiet import import_tensorflow
 
+QUALITY = 75
+
 
 def reencode(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
-    image.convert("RGB").save(buffer, "JPEG", quality=75)
+    image.convert("RGB").save(buffer, "JPEG", quality=QUALITY)
     return buffer.getvalue()
 
 

@@ -19,9 +19,13 @@ class Framing:
     # Where the margins cannot be equal, torchvision rounds the first to even, and transformers rounds down.
     rounds_to_even: bool = False
 
+    def shorter_side(self, side: int) -> int:
+        """Of the resized picture, for a model of this `side`."""
+        return math.floor(side / self.fraction + 1e-6)
+
     def box(self, picture: Size, side: int) -> Box:
         """What a model of this `side` sees, as shares of the picture: left, top, right, bottom."""
-        shorter = math.floor(side / self.fraction + 1e-6)
+        shorter = self.shorter_side(side)
         width, height = (shorter * n // min(picture) if self.keeps_aspect else shorter for n in picture)
         rounded = round if self.rounds_to_even else math.floor
         left, top = rounded((width - side) / 2), rounded((height - side) / 2)

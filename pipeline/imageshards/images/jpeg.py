@@ -8,7 +8,7 @@ from PIL import Image
 
 from imageshards.images.decode import RESAMPLING
 
-_QUALITY = 95
+QUALITY = 95
 _LONGEST_SIDE = 65_500
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # one that has a length, or the end of the image
 _METADATA_OR_END = re.compile(rb"\xff[\xe1-\xef\xd9]")
@@ -23,7 +23,7 @@ def encode(image: Image.Image) -> bytes:
         image = image.resize(fit(image.size, _LONGEST_SIDE), RESAMPLING)
     image.info = {}
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=_QUALITY)
+    image.save(buffer, "JPEG", quality=QUALITY)
     return buffer.getvalue()
 
 

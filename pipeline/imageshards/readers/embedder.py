@@ -17,7 +17,7 @@ from imageshards import models, storage
 from imageshards.environment.cores import usable_cores
 from imageshards.errors import InputError
 from imageshards.images.opened import opened_input
-from imageshards.images.pictures import FilePicture
+from imageshards.images.pictures import ArrayPicture, FilePicture
 from imageshards.readers.dataset import Dataset
 from imageshards.rows import Unusable
 
@@ -172,3 +172,8 @@ class ModelEmbedder(Embedder):
 
     def __init__(self, model: models.Model, preprocess: str) -> None:
         self._use(model, preprocess)
+
+    def submit(self, picture: FilePicture | ArrayPicture) -> Future[np.ndarray]:
+        """Decodes it, or raises `Unusable`, and starts on its embedding [1, D]."""
+        pixels = picture.model_input(self._input)
+        return self._image_tower().submit([pixels])

@@ -1,0 +1,1 @@
+"""Writes a trained head with its network as one thing that needs no imageshards."""

@@ -1,0 +1,30 @@
+"""A .tflite file in built-in operations alone, so that any LiteRT runs it."""
+
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from imageshards.environment.cores import usable_cores
+from imageshards.inputs.fetching import Picture
+from imageshards.training.export.network import METADATA_FILE, Network, tf
+from imageshards.training.folder import as_json
+
+
+def write(network: Network, path: Path) -> None:
+    function = network.on_pixels(batch_size=1)[0].get_concrete_function()
+    module = tf.Module()
+    module.weights = list(function.variables)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, saved := f"{path}.saved", signatures=function, options=options)
+    path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(saved).convert())
+    # By LiteRT's convention, the files that go with a model are a zip archive at its end.
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(zipfile.ZipInfo("labels.txt"), network.names_file())
+        archive.writestr(zipfile.ZipInfo(METADATA_FILE), as_json(network.metadata(takes_pixels=True)))
+
+
+def load(network: Network, path: Path) -> Callable[[Picture], np.ndarray]:
+    run = tf.lite.Interpreter(str(path), num_threads=usable_cores()).get_signature_runner()
+    return lambda picture: run(pixels=network.pixels_of(picture))[network.output_name][0]

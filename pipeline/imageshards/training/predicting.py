@@ -1,0 +1,135 @@
+"""Predictions for a whole input or a data set, as the lines of a CSV file."""
+
+import csv
+import io
+import logging
+import re
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+from more_itertools import chunked
+
+from imageshards import storage
+from imageshards.dataset.rejections import as_text
+from imageshards.environment.cores import usable_cores
+from imageshards.errors import InputError
+from imageshards.inputs.fetching import Picture
+from imageshards.readers.dataset import Dataset
+from imageshards.readers.embedder import ModelEmbedder, Provenance
+from imageshards.rows import Unusable
+from imageshards.training.folder import Trained
+from imageshards.training.predictor import Prediction, predictions
+from imageshards.training.sources import NamedImage
+
+COLUMNS = ("image_uri", "prediction", "probability", "error")
+SEPARATOR = ";"
+_ROWS_AT_ONCE = 1024
+_NUMBER = re.compile(r"[+-]?[0-9.]+")
+
+Line = tuple[str, Prediction]
+
+_log = logging.getLogger("imageshards")
+
+
+def _failed(reason: str, detail: str) -> Prediction:
+    return Prediction(error=f"{reason}: {storage.redact(detail)}")
+
+
+def from_images(
+    trained: Trained, embedder: ModelEmbedder, images: Iterable[NamedImage], fetches: int
+) -> Iterator[Line]:
+    """In order. Up to `fetches` images are fetched at once, and one is decoded on each core."""
+    decoding = threading.Semaphore(usable_cores())
+
+    def predict(fetch: Callable[[], Picture]) -> Prediction:
+        try:
+            picture = fetch()
+            with decoding:
+                embedding = embedder.submit(picture)
+        except Unusable as problem:
+            return _failed(problem.reason, problem.detail)
+        return predictions(trained, embedding.result(), in_full=False)[0]
+
+    pending: deque[tuple[str, Future[Prediction]]] = deque()
+    pool = ThreadPoolExecutor(fetches)
+    try:
+        for image in images:
+            pending.append((image.uri, pool.submit(partial(predict, image.fetch))))
+            if len(pending) > 2 * fetches:
+                uri, future = pending.popleft()
+                yield uri, future.result()
+        yield from ((uri, future.result()) for uri, future in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _described(provenance: Provenance) -> str:
+    model = provenance.model
+    if "fingerprint" not in model:
+        return f"an unknown model of {model['dimension']} floats"
+    return (
+        f"{model['source']} in {model['precision']} (fingerprint {model['fingerprint']}) with --preprocess "
+        f"{provenance.preprocess}"
+    )
+
+
+def check_same_embeddings(trained: Trained, dataset: Dataset) -> None:
+    ours, theirs = trained.provenance, Provenance.of(dataset)
+    identities = {(p.model.get("fingerprint"), p.model["dimension"], p.preprocess) for p in (ours, theirs)}
+    if len(identities) > 1:
+        raise InputError(
+            f"{dataset.prefix} has the embeddings of {_described(theirs)}, and the head was trained on those "
+            f"of {_described(ours)}. Run its job with that model, or give predict the images themselves."
+        )
+    if "fingerprint" not in ours.model:
+        _log.warning("Neither data set says which model made it, so nothing checks that it was the same one.")
+
+
+def from_embeddings(trained: Trained, dataset: Dataset) -> Iterator[Line]:
+    records = (record for shard in dataset.summary.shards for record in dataset.records(shard))
+    for some in chunked(records, 16 if dataset.summary.image else _ROWS_AT_ONCE):
+        found = predictions(trained, np.array([record.embedding for record in some]), in_full=False)
+        yield from zip((record.uri for record in some), found, strict=True)
+
+
+def from_rejections(dataset: Dataset) -> Iterator[Line]:
+    """The rows that the data set's job could not use."""
+    if not dataset.summary.rejected:
+        return
+    try:
+        with storage.open_read(path := dataset.prefix.beside("rejected.csv")) as file:
+            for line in csv.DictReader(io.TextIOWrapper(file, "utf-8", "replace", newline="")):
+                yield line["image_uri"], _failed(line["reason"], line["detail"])
+    except storage.NotFound:
+        _log.warning(f"{path} is absent, so the {dataset.summary.rejected:,} rejected rows have no line.")
+
+
+def _cell(value: object, digits: str) -> str:
+    values: Sequence[object] = value if isinstance(value, tuple) else () if value is None else (value,)
+    text = SEPARATOR.join(format(one, digits) if isinstance(one, float) else str(one) for one in values)
+    is_text = any(isinstance(one, str) and not _NUMBER.fullmatch(one) for one in values)
+    return as_text(text) if is_text else text
+
+
+def write_csv(path: str, lines: Iterable[Line]) -> tuple[Counter[str], Counter[str]]:
+    """The file appears whole or not at all. Returns the counts of the first label, and of the errors' reasons."""
+    labels: Counter[str] = Counter()
+    reasons: Counter[str] = Counter()
+    with storage.create(path) as file:
+        file.write(",".join(COLUMNS).encode() + b"\r\n")
+        for some in chunked(lines, _ROWS_AT_ONCE):
+            writer = csv.writer(text := io.StringIO())
+            for uri, one in some:
+                cells = _cell(one.prediction, ".8g"), _cell(one.probability, ".4f")
+                writer.writerow([as_text(uri), *cells, one.error])
+                if one.error:
+                    reasons[one.error.partition(":")[0]] += 1
+                else:
+                    first = one.prediction[0] if isinstance(one.prediction, tuple) else one.prediction
+                    labels[first if isinstance(first, str) else ""] += 1
+            file.write(text.getvalue().encode(errors="backslashreplace"))
+    return labels, reasons

@@ -1,0 +1,79 @@
+"""A data set's labelled embeddings, as examples for a head."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from more_itertools import chunked
+
+from imageshards.dataset.summary import Split, Summary
+from imageshards.errors import InputError
+from imageshards.readers.dataset import Dataset
+from imageshards.readers.selection import is_labelled, targets_of
+from imageshards.records import Record
+from imageshards.training.examples import Examples
+from imageshards.training.head import Task
+
+_BLOCK_FLOATS = 2 << 20
+
+
+def labelled_count(split: Split | None) -> int:
+    return split.records - split.unlabelled if split else 0
+
+
+def _label_ids(summary: Summary, training: Split) -> tuple[list[int], list[int]]:
+    """The labels that can be learnt, and those that only other splits have."""
+    totals = np.sum([split.label_counts for split in summary.splits], axis=0)
+    learnt = np.flatnonzero(training.label_counts)
+    return learnt.tolist(), np.setdiff1d(np.flatnonzero(totals), learnt).tolist()
+
+
+class ExampleReader:
+    def __init__(self, dataset: Dataset, training: Split) -> None:
+        summary = dataset.summary
+        self._dataset = dataset
+        self.task: Task = "targets" if summary.targets else "labels" if summary.multi_label else "label"
+        self.left_out: Counter[str] = Counter()  # records, by why
+        learnt, unlearnt = ([], []) if summary.targets else _label_ids(summary, training)
+        self._columns = {label: column for column, label in enumerate(learnt + unlearnt)}
+        self.names = summary.targets or [summary.labels[label] or str(label) for label in learnt]
+        self.unlearnt_names = [summary.labels[label] or str(label) for label in unlearnt]
+        if not summary.targets and len(learnt) < 2:
+            raise InputError(
+                f"The records of {dataset.prefix} to train on all have the label {self.names[0]!r}. "
+                "A classifier needs two labels or more."
+            )
+        assert summary.model
+        self.width = max(summary.model["dimension"], len(self._columns))
+
+    def blocks(self, split: Split) -> Iterator[Examples]:
+        """The answers have a column for each of `names`, and then for each of `unlearnt_names`."""
+        dataset, targets = self._dataset, self._dataset.summary.targets
+        shards = [shard for shard in dataset.summary.shards if shard.split == split.name]
+        records = (record for shard in shards for record in dataset.records(shard))
+        for some in chunked(records, max(1, _BLOCK_FLOATS // self.width)):
+            labelled = [record for record in some if is_labelled(record, targets)]
+            self.left_out["unlabelled"] += len(some) - len(labelled)
+            if not labelled:
+                continue
+            block = Examples(np.array([record.embedding for record in labelled]), self._answers(labelled))
+            finite = np.isfinite(block.inputs).all(axis=1) & np.isfinite(block.answers).all(axis=1)
+            self.left_out["not_finite"] += int((~finite).sum())
+            if finite.any():
+                yield block if finite.all() else block[finite]
+
+    def learnable(self, block: Examples) -> Examples:
+        """Without the labels that the head lacks, and the records that have no other."""
+        if not self.unlearnt_names:
+            return block
+        answers = block.answers[:, : len(self.names)]
+        return Examples(block.inputs, answers)[answers.any(axis=1)]
+
+    def _answers(self, records: Sequence[Record]) -> np.ndarray:
+        if targets := self._dataset.summary.targets:
+            return np.array([targets_of(record, targets) for record in records])
+        answers = np.zeros((len(records), len(self._columns)), bool)
+        for row, record in enumerate(records):
+            for label in record.label_ids:
+                answers[row, self._columns[label]] = True
+        return answers
