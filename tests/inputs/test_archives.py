@@ -12,7 +12,7 @@ from imageshards import InputError, storage
 from imageshards.inputs import base, packed, row_at
 from imageshards.inputs.fetching import find_picture
 from imageshards.rows import Unusable
-from support.inputs import parquet, png, read, tarred, tfrecord, warnings_of, write_files, zipped
+from support.inputs import parquet, png, read, tarred, tfrecord, write_files, zipped
 
 
 def as_parquet(members):
@@ -139,7 +139,7 @@ def test_folders_in_a_zip_from_an_old_windows_need_their_encoding(tmp_path):
             {"a.tar": tarred({"0.jpg": b"x", "0.seg.png": b"y", "0.cls": b"1"})},
             "jpg and seg.png.*--uri_column",
         ),
-        ({"s/a.tar": tarred({"a.jpg": b"x"}), "s/b.zip": zipped({"b.jpg": b"x"})}, "files of one kind"),
+        ({"s/a.tar": tarred({"a.jpg": b"x"}), "s/b.csv": b"a.jpg,cat"}, "files of one kind"),
     ],
 )
 def test_an_archive_that_cannot_be_read_is_refused_with_the_fix(tmp_path, files, words):
@@ -174,8 +174,8 @@ def test_a_folder_of_shards_takes_its_splits_from_their_names(tmp_path):
     assert [row.split for row in read(tmp_path / "pets-val-0.tar")] == [None]
 
 
-def test_metadata_inside_an_archive_is_not_skipped_in_silence(tmp_path):
+def test_metadata_inside_an_archive_is_read(tmp_path):
     path = write_files(
         tmp_path, {"a.zip": zipped({"a.jpg": b"x", "metadata.csv": b"file_name,label\na.jpg,x"})}
     )
-    assert "metadata.csv is read only once the archive is unpacked" in warnings_of(path)
+    assert [row.labels for row in read(path)] == [("x",)]

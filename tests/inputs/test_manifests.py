@@ -134,7 +134,6 @@ def test_a_header_may_be_in_any_order(rows, header):
         ("0,a.jpg,x\n1,b.jpg,y\n", "--uri_column 2"),
         ("a.jpg,x,train\nb.jpg,y,test\n", "labels or splits"),
         ("TRAIN,a.jpg,x,0.1,0.2,,,0.3,0.4,,\n", "boxes"),
-        ('[{"imageGcsUri": "gs://b/a.jpg"}]\n', "JSON"),
         (b"\xd0\xcf\x11\xe0 and so on", "Save it as CSV"),
         (gzip.compress(b"a.jpg,x\n" * 999)[:-20], "cut short"),
     ],

@@ -134,8 +134,8 @@ def test_verify_names_each_damaged_shard_and_a_rerun_mends_them(run, folder, cap
     assert os.path.basename(sound) not in printed
 
     assert 0 < run(folder, num_shards=5).counters["embedded"] < 40
-    mended = finished_files(f"{folder}/out")
-    assert [name for name in whole if mended[name] != whole[name]] == ["_train/dataset.json"]
+    repaired = finished_files(f"{folder}/out")
+    assert [name for name in whole if repaired[name] != whole[name]] == ["_train/dataset.json"]
     storage.write(f"{prefix}-00007-of-00009.tfrecord.gz", b"")
     assert main(["verify", prefix]) == 1
     assert "train-00007-of-00009.tfrecord.gz: stray" in capsys.readouterr().out

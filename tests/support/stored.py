@@ -13,7 +13,7 @@ def _record(uri, vector, answer, targets):
     if not targets:
         return Record(uri, tuple(map(int, answer)), vector.astype(np.float32), None)
     columns = {name: None if np.isnan(x) else float(x) for name, x in zip(targets, answer, strict=True)}
-    return Record(uri, (), vector.astype(np.float32), None, columns)
+    return Record(uri, (), vector.astype(np.float32), None, columns=columns)
 
 
 def write_labelled(path, parts, labels=(), targets=(), output_format="tfrecord", model=None):

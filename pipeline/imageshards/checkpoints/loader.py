@@ -7,7 +7,7 @@ from imageshards.checkpoints.moved import MovedImages
 from imageshards.checkpoints.pieces import Recipes
 from imageshards.environment.workers import Allowance, Lane
 from imageshards.images.pictures import FilePicture
-from imageshards.inputs.fetching import Found, find_picture
+from imageshards.inputs.fetching import FetchedImage, find_picture
 from imageshards.item import Checkpoint, FailedDownload, Item, Piece, quickly
 from imageshards.rows import Unusable
 
@@ -30,11 +30,11 @@ class Loader:
             return Lane(host, self.web.connections)
         return storage_lane if storage.concurrency(item.row.location) > 1 else None
 
-    def fetch(self, item: Item, allowance: Allowance) -> Found | Item:
+    def fetch(self, item: Item, allowance: Allowance) -> FetchedImage | Item:
         """An item if that is all there is to do."""
         row, names = item.row, self.recipes.names
         if item.data is not None:
-            return Found("", FilePicture(item.data))
+            return FetchedImage("", FilePicture(item.data))
         # The last is the newest: work of runs that did not finish comes after the data set's.
         whole = [c for c in item.checkpoints if tuple([piece.recipe for piece in c.pieces]) == names]
         if item.checkpoints and storage.host_of(row.location):
@@ -53,7 +53,7 @@ class Loader:
         same = [checkpoint for checkpoint in whole if checkpoint.version == found.version]
         return item.with_(checkpoint=next((c for c in same if c.rank == item.rank), same[0]))
 
-    def decode(self, item: Item, found: Found, moved: MovedImages, allowance: Allowance) -> Item:
+    def decode(self, item: Item, found: FetchedImage, moved: MovedImages, allowance: Allowance) -> Item:
         picture, recipes = found.picture, self.recipes
         assert picture
         digest = picture.digest()
@@ -79,15 +79,17 @@ class Loader:
         )
         return item.with_(checkpoint=checkpoint, pixels=pixels, image=image)
 
-    def load(self, item: Item, moved: MovedImages, allowance: Allowance, found: Found | None = None) -> Item:
-        fetched: Found | Item | None = found
+    def load(
+        self, item: Item, moved: MovedImages, allowance: Allowance, found: FetchedImage | None = None
+    ) -> Item:
+        fetched: FetchedImage | Item | None = found
         try:
             fetched = fetched or self.fetch(item, allowance)
             return fetched if isinstance(fetched, Item) else self.decode(item, fetched, moved, allowance)
         except Unusable as problem:
             item = item.rejected(problem.reason, problem.detail)
             if not storage.host_of(item.row.location):
-                version = fetched.version if isinstance(fetched, Found) else problem.version
+                version = fetched.version if isinstance(fetched, FetchedImage) else problem.version
                 return item.with_(checkpoint=Checkpoint(item.row.location, version, "", ()))
             failure = FailedDownload(
                 problem.reason, problem.detail, self.max_failure_ratio, *self._web_settings()

@@ -11,7 +11,8 @@ from imageshards.counts import Counts
 from imageshards.errors import InputError
 from imageshards.images.decode import MAX_BYTES
 from imageshards.images.pictures import ArrayPicture, FilePicture
-from imageshards.rows import Container, Rejection, Row, Unusable, quick_row, split_named
+from imageshards.inputs.layouts.names import splits_of
+from imageshards.rows import Container, Rejection, Row, Unusable, quick_row
 
 SAMPLE_ROWS = 300  # the first rows of a file, from which its layout is read
 PREVIEW = "`imageshards preview` shows how an input is read, and docs/inputs.md lists the layouts."
@@ -91,6 +92,9 @@ class Input(Protocol):
     def sample(self) -> Reading:
         """A few rows, at a cost that does not grow with the input."""
 
+    def starts_at_once(self) -> bool:
+        """Whether `read` gives a chunk's first rows within moments."""
+
     def class_names(self) -> tuple[str, ...] | None:
         """The labels by id, if the input lists them."""
 
@@ -167,6 +171,7 @@ class Kind:
     name: str  # as messages call it
     layout: str  # as --input_format calls an input of such files
     file_names: re.Pattern[str] | None = None  # a folder of files with such names is an input of this kind
+    starts_at_once = True  # `read` does not go through the whole file before its first row
 
     def matches(self, path: str, head: bytes) -> bool:
         """`head` is the start of the file, gunzipped."""
@@ -176,8 +181,11 @@ class Kind:
         raise NotImplementedError
 
     def first_cells(self, file: File) -> list[list[str]]:
-        """For a table that names images: its first rows as text, after any header."""
+        """For a table that names images: its first rows as text, after a row of its columns' names if any."""
         return []
+
+    def has_column(self, file: File, name: str) -> bool:
+        return any(name in row for row in self.first_cells(file)[:1])
 
     def sample(self, file: File) -> Reading:
         """For a kind whose `read` goes through the whole file before its first row."""
@@ -190,9 +198,9 @@ class Kind:
         """Of the files that the user named, those to read."""
         return paths
 
-    def split_of(self, name: str) -> str | None:
-        """The split that a file's name suggests."""
-        return next(filter(None, map(split_named, reversed(re.findall("[A-Za-z]+", name)))), None)
+    def splits_of(self, names: Sequence[str]) -> dict[str, str]:
+        """The splits that files' names give."""
+        return splits_of(names)
 
     def class_names(self, file: File) -> tuple[str, ...] | None:
         return None

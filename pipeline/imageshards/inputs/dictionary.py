@@ -53,3 +53,11 @@ def names_beside(shard: str) -> tuple[str, ...] | None:
         if storage.exists(path := f"{folder}/_{prefix}/labels.txt"):
             return _names(path) or None
     return None
+
+
+def names_in_tfds(shard: str, feature: str) -> tuple[str, ...] | None:
+    """The names that TensorFlow Datasets writes for a feature's classes, beside its shards."""
+    if storage.host_of(shard) or ".tfrecord-" not in shard:
+        return None
+    path = storage.join(storage.parent(shard), f"{feature.replace('/', '-')}.labels.txt")
+    return _names(path) or None if storage.exists(path) else None

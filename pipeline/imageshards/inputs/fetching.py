@@ -14,7 +14,6 @@ from imageshards.inputs.packed import once_a_run
 from imageshards.rows import Row, Unusable
 
 __all__ = ["FetchedImage", "Picture", "find_picture"]
-Found = FetchedImage
 
 
 @once_a_run(10_000)

@@ -2,16 +2,17 @@
 
 import zlib
 
-from imageshards import storage
 from imageshards.inputs.arrays.reader import Arrays
 from imageshards.inputs.base import Kind
 from imageshards.inputs.containers.parquet import Parquet
 from imageshards.inputs.containers.tars import Tar
 from imageshards.inputs.containers.tfrecords import TFRecords
 from imageshards.inputs.containers.zips import Zip
-from imageshards.inputs.packed import intact
+from imageshards.inputs.packed import intact, opened
+from imageshards.inputs.tables.json_array import JsonArray
 from imageshards.inputs.tables.json_lines import JsonLines
 from imageshards.inputs.tables.manifest import Manifest
+from imageshards.inputs.tables.spreadsheet import Spreadsheet
 
 # The first that matches a file, or the files of a folder, is taken.
 KINDS: tuple[Kind, ...] = (
@@ -19,15 +20,18 @@ KINDS: tuple[Kind, ...] = (
     Tar(),
     TFRecords(),
     Parquet(),
+    Spreadsheet(),
     Zip(),
+    JsonArray(),
     JsonLines(),
     Manifest(),
 )
 BY_NAME = {kind.name: kind for kind in KINDS}
 
 
-def kind_of(path: str) -> Kind:
-    with intact(path), storage.open_read(path) as stream:
+def kind_of(path: str, content: bytes | None = None) -> Kind:
+    """`content` is that of a file that lies inside an archive."""
+    with intact(path), opened(path, content) as stream:
         head = stream.read(1 << 14)
         if head.startswith(b"\x1f\x8b\x08"):
             head = zlib.decompressobj(31).decompress(head, 1024)

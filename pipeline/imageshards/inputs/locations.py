@@ -13,6 +13,7 @@ IMAGE_EXTENSION = r"\.(?:jpe?g|jpe|jfif|mpo|png|gif|bmp|tiff?|webp|avif|hei[cf])
 _NUMBERED = r"(?:\.npz|\.bin|ubyte|\.idx\d?|\.gz|\.parquet|\.tfrec(?:ords?)?|-of-\d+)#\d+(?:/[\w/]+)?$"
 _IMAGE = re.compile(rf"{IMAGE_EXTENSION}$|{_NUMBERED}", re.IGNORECASE)
 _MEMBER = re.compile(rf"\.(?:zip|tar|tgz|tar\.gz)#.|{_NUMBERED}", re.IGNORECASE)
+_ROW_NUMBER = re.compile(r"#([0-9]{1,18})(?:/[^#]*)?$")
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 # A relative path that needs no tidying. It is most manifests' every row, so it has a short cut.
 _TIDY = re.compile(r"[^/\\:.~?\0][^/\\:?\0]*+(?:/[^/\\:.?\0][^/\\:?\0]*+)*+")
@@ -96,10 +97,20 @@ def stream_of(location: str, line: int) -> str | None:
     file = file_of(location)
     if file == location:
         return None
-    # By its number in that file if it has one, so that neighbours stay together however they are listed.
-    number = location[len(file) + 1 :].partition("/")[0]
-    is_numbered = number.isdecimal() and len(number) < 19 and file.lower().endswith(".parquet")
-    return f"{file}@{(int(number) if is_numbered else line) // _LINES_IN_A_STREAM}"
+    number = _number_in(location)
+    return f"{file}@{(line if number is None else number) // _LINES_IN_A_STREAM}"
+
+
+def _number_in(location: str) -> int | None:
+    """An image's number in the file that holds it, if it has one."""
+    number = _ROW_NUMBER.search(location)
+    return int(number[1]) if number and not looks_like_image(location[number.end(1) :]) else None
+
+
+def turn_in_stream(row: Row) -> int:
+    """The order in which a stream's rows are fetched: the file's own, however a manifest lists them."""
+    number = None if row.member else _number_in(row.location)
+    return row.line if number is None else number
 
 
 def row_at(uri: str, root: str) -> Row:

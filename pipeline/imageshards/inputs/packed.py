@@ -28,6 +28,7 @@ _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, Damaged),
 )
 _BLOCK = 1 << 20
+_WEB_BLOCK = 8 << 20
 _MOST_STATES = 512
 _STREAM_BYTES = 64 << 20
 
@@ -88,6 +89,24 @@ def once_a_run(
     return decorate
 
 
+@cachetools.cached(cachetools.LRUCache(8), condition=threading.Condition())
+def _web_block(path: str, number: int, run_id: str) -> bytes:
+    return storage.read(path, number * _WEB_BLOCK, _WEB_BLOCK)
+
+
+def read_stored(path: str, start: int, size: int, run_id: str) -> bytes:
+    """Bytes of a file as it is stored. A web host counts requests, so it is asked for large blocks."""
+    if not storage.host_of(path):
+        return storage.read(path, start, size)
+    parts = []
+    for number in range(start // _WEB_BLOCK, (start + size - 1) // _WEB_BLOCK + 1):
+        block, offset = _web_block(path, number, run_id), number * _WEB_BLOCK
+        parts.append(block[max(start - offset, 0) : start + size - offset])
+        if len(block) < _WEB_BLOCK:
+            break
+    return b"".join(parts)
+
+
 @dataclass(frozen=True)
 class _GzipState:
     offset: int  # in the content
@@ -121,7 +140,7 @@ class _Gzip:
             if len(self._saved) > _MOST_STATES:
                 self._saved, self._spacing = self._saved[::2], 2 * self._spacing
 
-    def read(self, start: int, size: int) -> bytes:
+    def read(self, start: int, size: int, run_id: str) -> bytes:
         point = self._nearest(start)
         offset, stored_offset, pending = point.offset, point.stored_offset, memoryview(point.pending)
         inflater, parts = point.inflater.copy(), []
@@ -129,7 +148,7 @@ class _Gzip:
             if inflater.eof:  # gzip files may be joined end to end
                 inflater = zlib.decompressobj(31)
             if not pending:
-                pending = memoryview(storage.read(self._path, stored_offset, _BLOCK))
+                pending = memoryview(read_stored(self._path, stored_offset, _BLOCK, run_id))
                 stored_offset += len(pending)
             # Fed in small pieces, because each saved state keeps what it has not used of its last piece.
             piece = pending[: 1 << 14]
@@ -155,12 +174,36 @@ def read_at(path: str, gzipped: bool, start: int, size: int, run_id: str) -> byt
     with intact(path):
         if not size:
             return b""
-        data = _gzip(path, run_id).read(start, size) if gzipped else storage.read(path, start, size)
+        read = _gzip(path, run_id).read if gzipped else functools.partial(read_stored, path)
+        data = read(start, size, run_id)
         if len(data) < size:
             raise EOFError(f"it ends before byte {start + size:,}")
         return data
 
 
+class _Stretch(io.RawIOBase):
+    def __init__(self, read: Callable[[int, int], bytes], start: int, size: int) -> None:
+        self._read, self._position, self._end = read, start, start + size
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size = min(len(buffer), self._end - self._position)
+        buffer[:size] = self._read(self._position, size)
+        self._position += size
+        return size
+
+    def readall(self) -> bytes:
+        return self.read(self._end - self._position) or b""
+
+
+def open_at(path: str, gzipped: bool, start: int, size: int, run_id: str) -> io.BufferedReader:
+    """A stream of what `read_at` would give."""
+    stretch = _Stretch(lambda offset, length: read_at(path, gzipped, offset, length, run_id), start, size)
+    return io.BufferedReader(stretch, 1 << 18)
+
+
 def stream_at(path: str, gzipped: bool, offset: int) -> str | None:
     """The `Row.stream` of an image that `read_at` will read."""
-    return f"{path}@{offset // _STREAM_BYTES}" if gzipped else None
+    return f"{path}@{offset // _STREAM_BYTES}" if gzipped or storage.host_of(path) else None

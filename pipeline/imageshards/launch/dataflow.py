@@ -145,6 +145,6 @@ def explain_refusals() -> Iterator[None]:
         if not isinstance(error.__cause__, subprocess.CalledProcessError):
             raise
         raise InputError(
-            "Beam could not package the workers' code, for the reason above. Mend what --setup_file or "
+            "Beam could not package the workers' code, for the reason above. Fix what --setup_file or "
             "--requirements_file names, or give --sdk_container_image instead."
         ) from error

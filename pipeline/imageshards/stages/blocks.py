@@ -96,8 +96,8 @@ class KeyBlocks(Stage[Any, tuple[int, Any]]):
 
     def expand(self, blocks: PCollection[Any]) -> PCollection[tuple[int, Any]]:
         side = None if self.side is None else as_one(self.side)
-        dealing = beam.ParDo(_KeyFn(self.address), side)
-        return blocks | "Key" >> dealing.with_output_types(tuple[int, Block])
+        keying = beam.ParDo(_KeyFn(self.address), side)
+        return blocks | "Key" >> keying.with_output_types(tuple[int, Block])
 
 
 def in_order(blocks: Iterable[Block[T]]) -> Iterator[list[T]]:

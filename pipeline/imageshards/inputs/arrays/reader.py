@@ -20,6 +20,7 @@ from imageshards.images.pictures import ArrayPicture
 from imageshards.inputs.arrays.files import ImageArray, format_at, format_of, idx_partner, image_arrays
 from imageshards.inputs.base import FetchedImage, File, ImageRequest, Kind, Reading
 from imageshards.inputs.dictionary import read_dictionary
+from imageshards.inputs.layouts.names import splits_of
 
 # A process's unpacked arrays are dropped once they are more than both of these.
 _MOST_FILES, _MOST_BYTES = 256, 4 << 30
@@ -113,7 +114,7 @@ def _label_names(labels: np.ndarray, path: str) -> Iterator[tuple[str, ...]]:
 
 
 class Arrays(Kind):
-    name = "array"
+    name, layout, starts_at_once = "array", "arrays", False
     file_names = re.compile(r".*(\.npz|_batch(_\d+)?\.bin(\.gz)?|idx\d[^/]*ubyte(\.gz)?)")
 
     def __init__(self) -> None:
@@ -134,11 +135,12 @@ class Arrays(Kind):
             found.setdefault(images.removesuffix(".gz"), images)  # torchvision keeps both forms
         return list(found.values())
 
-    def split_of(self, name: str) -> str | None:
-        name = name.rpartition("/")[2]
-        if re.search("t10k|test", name):
-            return "test"
-        return "train" if re.search("train|data_batch", name) else None
+    def splits_of(self, names: Sequence[str]) -> dict[str, str]:
+        spelled = {n: n.replace("t10k", "test").replace("data_batch", "train") for n in names}
+        # EMNIST and others run the word into their own name.
+        spaced = {name: re.sub("(train|test)", r"-\1-", text) for name, text in spelled.items()}
+        found = splits_of(list(spaced.values()))
+        return {name: found[text] for name, text in spaced.items() if text in found}
 
     def class_names(self, file: File) -> tuple[str, ...] | None:
         names = storage.join(storage.parent(file.path), "batches.meta.txt")

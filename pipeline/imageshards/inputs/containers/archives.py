@@ -1,25 +1,16 @@
-"""The members of a zip or tar file, read as the folders that they would unpack to."""
+"""What zip and tar files have in common."""
 
 import posixpath
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
+from typing import Any
 
-from imageshards.counts import Counts
-from imageshards.errors import InputError
 from imageshards.inputs.base import File, Kind, Reading
-from imageshards.inputs.layouts.names import (
-    METADATA,
-    SAMPLE,
-    SIDECAR,
-    FolderLayout,
-    extension,
-    find_layout,
-    has_only_folders,
-    is_clutter,
-    split_folder,
-)
 
+_MOST_LINKS = 8  # one after another
 MOST_INDEXED = 4_000_000  # the members whose places one process remembers, for rows that carry none
 
 
@@ -52,46 +43,55 @@ class Names:
         return self.next(f"{folder}{slash}{key}~{uses}{dot}{rest}")
 
 
-def tree_layout(file: File, names: Iterable[str], strict: bool = True) -> tuple[int, FolderLayout]:
-    """The length of the path of the folders that wrap everything, and the layout inside them."""
-    children: dict[str, dict[str, None]] = defaultdict(dict)
-    for name in names:
-        parts = name.split("/")
-        for depth, part in enumerate(parts[:6]):
-            if len(siblings := children["/".join([*parts[:depth], ""])]) < SAMPLE:
-                siblings[part + "/" * (depth < len(parts) - 1)] = None
-    root = ""
-    while has_only_folders(list(children[root])):
-        first, *others = (name for name in children[root] if name.endswith("/"))
-        # One of several archives may hold one class.
-        is_class = file.among > 1 and not has_only_folders(list(children[root + first]))
-        if others or is_class or split_folder(first[:-1]):
-            break
-        root += first
-    try:
-        return len(root), find_layout(
-            lambda path: list(children[root + path + "/" * bool(path)]), file.spelled
+def link_target(name: str, target: str) -> str:
+    """Of a symbolic link. One that leads out of the archive gets a name that no member has."""
+    path = posixpath.normpath(posixpath.join(posixpath.dirname(Names.tidy(name)), target))
+    return "" if path == "." else path
+
+
+def _stand_ins(link: Member, members: dict[str, Member], names: list[str], depth: int) -> Iterator[Member]:
+    """The files that a link stands for, under its own name."""
+    target = link.link or ""
+    if not target or f"{link.name}/".startswith(f"{target}/"):
+        return  # it leads to a folder above itself
+    below = islice(names, bisect_left(names, target + "/"), None) if target not in members else ()
+    inside = [target] if target in members else list(takewhile(lambda n: n.startswith(target + "/"), below))
+    if not inside or depth > _MOST_LINKS:
+        yield replace(link, place=())
+        return
+    for member in map(members.__getitem__, inside):
+        moved = replace(member, name=link.name + member.name[len(target) :], shown=None)
+        is_file = member.link is None
+        yield from (
+            [replace(moved, link=member.name)] if is_file else _stand_ins(moved, members, names, depth + 1)
         )
-    except InputError as error:
-        if strict:
-            raise InputError(f"{error} To do either, unpack the archive.") from None
-        return len(root), FolderLayout(has_classes=False)
 
 
-def folder_rows(kind: Kind, file: File, members: Collection[Member], whole: bool) -> Reading:
-    """Unless the members are the `whole` archive's, their layout may seem wrong, and is not refused."""
-    file.settings.refuse_columns(f"a {kind.name} file of folders")
-    members = [member for member in members if not is_clutter(member.name)]
-    start, layout = tree_layout(file, (member.shown or member.name for member in members), strict=whole)
-    counts = Counts(warnings=set(layout.warnings))
-    for line, member in enumerate(members, 1):
-        key = (member.shown or member.name)[start:]
-        if not SIDECAR.fullmatch(key):
-            split, labels = layout.place(key)
-            fields = {"key": key, "labels": labels, "split": split, "stream": member.stream}
-            yield kind.member_row(file, member.name, member.place, line=line, **fields)
-            continue
-        counts.skipped_files[extension(key)] += 1
-        if posixpath.basename(key) in METADATA:
-            counts.warnings.add(f"{file.path}: {member.name} is read only once the archive is unpacked.")
-    yield counts
+def with_links_followed(members: Sequence[Member]) -> list[Member]:
+    """As on a disk. A link that leads nowhere stays, with no place."""
+    if all(member.link is None for member in members):
+        return list(members)
+    by_name = {member.name: member for member in members}
+    names = sorted(by_name)
+    return [one for m in members for one in ([m] if m.link is None else _stand_ins(m, by_name, names, 0))]
+
+
+@dataclass(frozen=True)
+class Contents:
+    members: Sequence[Member]
+    is_whole: bool
+    rows: Reading | None = None  # if they are a WebDataset's samples, and not a tree
+
+
+class Archive(Kind):
+    """A kind of file whose members are a tree, in any layout."""
+
+    layout = "archives"
+
+    def contents(self, file: File, whole: bool) -> Contents:
+        """Unless the `whole` is asked for, as many members as can be listed at little cost."""
+        raise NotImplementedError
+
+    def open_member(self, path: str, place: tuple[int, ...], run_id: str) -> Any:
+        """A buffered stream of its bytes."""
+        raise NotImplementedError

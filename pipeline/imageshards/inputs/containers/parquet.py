@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate, islice
 from typing import Any
+from urllib.parse import unquote
 
 import cachetools
 
@@ -17,24 +18,26 @@ from imageshards.errors import InputError
 from imageshards.inputs.arrays.reader import raw_picture
 from imageshards.inputs.base import SAMPLE_ROWS, FetchedImage, File, ImageRequest, Kind, Reading
 from imageshards.inputs.locations import locate
-from imageshards.inputs.packed import intact, once_a_run
+from imageshards.inputs.packed import intact, once_a_run, opened
 from imageshards.inputs.tables.columns import LABEL_NAME, chosen, plain
-from imageshards.inputs.tables.values import Table, naming
+from imageshards.inputs.tables.values import Table, as_cells, naming
 from imageshards.rows import Unusable
 
 _BYTES_NAME = re.compile(r"(image|img|photo)(raw|bytes|data|encoded)?|jpe?g|png|webp|bytes|content|data")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _SIDES = ("height", "width", "depth")
 _ROWS_IN_A_CHUNK = 10_000  # at least, where row groups are small
 _IMAGES_IN_A_BATCH = 16
 
 
 @contextlib.contextmanager
-def _opened(path: str, metadata: Any = None) -> Iterator[Any]:
+def _opened(path: str, metadata: Any = None, content: bytes | None = None) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     faults = pa.ArrowException, OSError  # now: a reader that is left open outlives the module at exit
-    with intact(path), storage.open_read(path) as stream:
+    with intact(path), opened(path, content) as stream:
         try:
             yield pq.ParquetFile(stream, metadata=metadata, buffer_size=1 << 20, pre_buffer=False)
         except faults as error:
@@ -46,13 +49,28 @@ def _records(parquet: Any, groups: Iterable[int], columns: list[str], batch: int
         yield from found.to_pylist()
 
 
+def _element(kind: Any) -> Any:
+    """The type of a dictionary's or a list's values."""
+    return getattr(kind, "value_type", kind)
+
+
 def _is_bytes(kind: Any) -> bool:
-    return str(kind) in ("binary", "large_binary", "binary_view")
+    return str(_element(kind)) in ("binary", "large_binary", "binary_view")
 
 
 def _is_struct(kind: Any) -> bool:
-    """Hugging Face's struct of bytes and a path."""
-    return str(kind).startswith("struct") and kind.get_field_index("bytes") >= 0
+    """Hugging Face's struct of bytes and a path, or a list of them."""
+    return str(kind := _element(kind)).startswith("struct") and kind.get_field_index("bytes") >= 0
+
+
+def _partitions(file: File, schema: Any) -> dict[str, Any]:
+    """The columns that Hive, Spark and pyarrow keep in folders' names, such as label=cat."""
+    pairs = (folder.split("=", 1) for folder in file.name.split("/")[:-1] if "=" in folder[1:])
+    values = {unquote(name): unquote(value) for name, value in pairs if unquote(name) not in schema.names}
+    return {
+        name: None if text == _NO_VALUE else int(text) if _WHOLE_NUMBER.fullmatch(text) else text
+        for name, text in values.items()
+    }
 
 
 def _image_columns(schema: Any) -> list[str]:
@@ -90,7 +108,8 @@ def _layout(file: File, parquet: Any) -> tuple[str | None, Table]:
     image, classes = _image_column(file, schema), _class_labels(schema)
     ours = {"image_uri", "label"} <= set(schema.names) and b"huggingface" in (schema.metadata or {})
     hidden = {image, *(("embedding", *_SIDES, "image_uri" if image else None) if ours else ())}
-    names = [name for name in schema.names if name not in hidden]
+    partitions = _partitions(file, schema)
+    names = [name for name in (*schema.names, *partitions) if name not in hidden]
     if ours and not settings.label_column:
         settings = replace(settings, label_column="label")
     if ours and not image and not settings.uri_column:
@@ -110,9 +129,24 @@ def _layout(file: File, parquet: Any) -> tuple[str | None, Table]:
     ):  # numbers count the hidden columns too
         if (number := getattr(settings, flag) or "").isdecimal() and 0 < int(number) <= len(schema):
             settings = replace(settings, **{flag: schema.names[int(number) - 1]})
-    light = [n for n in names if not _is_struct(schema.field(n).type) and not _is_bytes(schema.field(n).type)]
-    sample = list(islice(_records(parquet, range(parquet.num_row_groups), light, SAMPLE_ROWS), SAMPLE_ROWS))
-    return image, Table(replace(file, settings=settings), sample, names, not image, classes)
+    sample = [record | partitions for record in _first_records(parquet, names)]
+    file = replace(file, settings=settings, labels_optional=file.labels_optional or bool(partitions))
+    try:
+        return image, Table(file, sample, names, not image, classes)
+    except InputError as error:
+        nested = [f"{f.name} is {f.type}" for f in schema if f.type.num_fields and repr(f.name) in str(error)]
+        raise InputError(" ".join([str(error), *(f"The type of {text[:200]}." for text in nested)])) from None
+
+
+def _first_records(parquet: Any, names: Iterable[str]) -> list[dict[str, Any]]:
+    """Without the columns that may hold images."""
+    fields = [field for field in parquet.schema_arrow if field.name in names]
+    light = [field.name for field in fields if not _is_struct(field.type) and not _is_bytes(field.type)]
+    return list(islice(_records(parquet, range(parquet.num_row_groups), light, SAMPLE_ROWS), SAMPLE_ROWS))
+
+
+def _one(cell: Any) -> Any:
+    return cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
 
 
 def _starts(metadata: Any) -> list[int]:
@@ -122,6 +156,7 @@ def _starts(metadata: Any) -> list[int]:
 
 def _path_alone(cell: Any) -> str | None:
     """`datasets` may store an image's path without its bytes."""
+    cell = _one(cell)
     return cell.get("path") if isinstance(cell, dict) and cell.get("bytes") is None else None
 
 
@@ -137,16 +172,21 @@ def _group_records(path: str, metadata: Any, group: int, columns: list[str]) -> 
 
 
 class Parquet(Kind):
-    name = "Parquet"
+    name, layout = "Parquet", "parquet"
     file_names = re.compile(r".*\.(parquet|pq)", re.IGNORECASE)
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        # For each row group that is being read: its records from a row on, and that row's number.
+        # For each row group that is being read: its records from a row on, that row's number, and the record before it.
         self._cursors: cachetools.LRUCache = cachetools.LRUCache(16)
 
     def matches(self, path: str, head: bytes) -> bool:
         return head.startswith(b"PAR1\x15") or (head.startswith(b"PAR1") and b"\0" in head)
+
+    def first_cells(self, file: File) -> list[list[str]]:
+        with _opened(file.path, content=file.content) as parquet:
+            schema = parquet.schema_arrow
+            return [] if _image_columns(schema) else as_cells(_first_records(parquet, schema.names))
 
     def class_names(self, file: File) -> tuple[str, ...] | None:
         with _opened(file.path) as parquet:
@@ -162,20 +202,23 @@ class Parquet(Kind):
                 first = end
 
     def read(self, file: File) -> Reading:
-        with _opened(file.path) as parquet:
+        with _opened(file.path, content=file.content) as parquet:
             if not parquet.metadata.num_rows:
                 return
             image, table = _layout(file, parquet)
-            starts = _starts(parquet.metadata)
+            yield table.taken
+            starts, partitions = _starts(parquet.metadata), _partitions(file, parquet.schema_arrow)
             suffix = "" if _image_columns(parquet.schema_arrow) == [image] else f"/{image}"
             # The column of images is read here only if it starts with a path. If not, `fetch` follows any.
             first = next(_records(parquet, range(parquet.num_row_groups), [image], 1), {}) if image else {}
-            columns = [*table.used, *(name for name, cell in first.items() if _path_alone(cell))]
+            stored = [name for name in table.used if name not in partitions]
+            columns = [*stored, *(name for name, cell in first.items() if _path_alone(cell))]
             for group in file.part or range(parquet.num_row_groups):
                 records = _records(parquet, [group], columns, 256)
                 for index in range(starts[group], starts[group + 1]):
                     if (record := next(records, None) if columns else {}) is None:
                         raise ValueError(f"row group {group} has fewer rows than the footer says")
+                    record |= partitions
                     if not image or _path_alone(record.get(image)):
                         yield table.row(record, index + 1, _path_alone(record.get(image or "")))
                         continue
@@ -184,7 +227,6 @@ class Parquet(Kind):
                         yield self.member_row(file, f"{index}{suffix}", (), **fields)
                     except Unusable as error:
                         yield file.rejection(index, index + 1, error)
-            yield table.taken
 
     def fetch(self, request: ImageRequest) -> FetchedImage | str:
         (metadata, schema, starts), index = _footer(request.path, request.run_id), request.number()
@@ -194,15 +236,18 @@ class Parquet(Kind):
         group = bisect(starts, index) - 1
         key = request.path, request.run_id, group, image
         with self._lock:  # taken out, so that no other thread moves it
-            records, position = self._cursors.pop(key, (None, 0))
-        if records is None or position > index:
+            records, position, record = self._cursors.pop(key, (None, 0, {}))
+        if records is None or position > index + 1:
             columns = [image, *(side for side in _SIDES if side in schema.names)]
             records, position = _group_records(request.path, metadata, group, columns), starts[group]
-        record: dict[str, Any] = next(islice(records, index - position, None), {})
+        if position <= index:  # or else it is asked for a second time
+            record = next(islice(records, index - position, None), {})
         if index + 1 < starts[group + 1]:
             with self._lock:
-                self._cursors[key] = records, index + 1
-        if path := _path_alone(cell := record.get(image)):
+                self._cursors[key] = records, index + 1, record
+        if isinstance(cell := _one(record.get(image)), list) and cell:
+            raise Unusable("malformed_row", f"its cell is a list of {len(cell)} images, and not one")
+        if path := _path_alone(cell):
             return locate(path, storage.parent(request.path))[1]
         if not isinstance(data := cell.get("bytes") if isinstance(cell, dict) else cell, bytes):
             raise request.missing()

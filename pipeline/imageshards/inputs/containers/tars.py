@@ -1,7 +1,6 @@
 """Tar files, gzipped or not, read in place: of class folders, or in WebDataset's layout."""
 
 import io
-import posixpath
 import re
 import tarfile
 from collections.abc import Iterator
@@ -10,15 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from imageshards import storage
+from imageshards.errors import InputError
 from imageshards.images.pictures import ArrayPicture
 from imageshards.inputs.arrays.reader import value_range
-from imageshards.inputs.base import SAMPLE_ROWS, FetchedImage, File, ImageRequest, Kind, Reading
+from imageshards.inputs.base import SAMPLE_ROWS, FetchedImage, File, ImageRequest
 from imageshards.inputs.containers import webdataset
-from imageshards.inputs.containers.archives import MOST_INDEXED, Member, Names, folder_rows
+from imageshards.inputs.containers.archives import (
+    MOST_INDEXED,
+    Archive,
+    Contents,
+    Member,
+    Names,
+    link_target,
+    with_links_followed,
+)
 from imageshards.inputs.dictionary import names_beside
 from imageshards.inputs.layouts.names import is_clutter
-from imageshards.inputs.packed import intact, is_gzipped, once_a_run, read_at, reading, stream_at
+from imageshards.inputs.packed import intact, is_gzipped, once_a_run, open_at, read_at, reading, stream_at
 from imageshards.inputs.text import LONGEST_ROW
+
+_WORTH_A_REQUEST = 4 << 20  # bytes. Across a network, smaller members are read past and not sought past
 
 
 class _CheckedHeader(tarfile.TarInfo):
@@ -41,30 +52,32 @@ class _CheckedHeader(tarfile.TarInfo):
 
 def _members(path: str, with_fields: bool) -> Iterator[tuple[Member, bytes | None]]:
     """Each file, with its content if it may be a field of a WebDataset sample. A link has no place."""
-    gzipped, names = is_gzipped(path), Names()
+    gzipped, names, is_remote = is_gzipped(path), Names(), storage.is_shared(path)
     # Zeros are ignored so that archives which were joined end to end are read whole.
     settings: Any = {"tarinfo": _CheckedHeader, "ignore_zeros": True, "encoding": "utf-8"}
     with reading(path) as stream, tarfile.open(fileobj=stream, mode="r:", **settings) as archive:
         while info := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # it would keep every header
             if info.issym() or info.islnk():
-                target = posixpath.join(posixpath.dirname(info.name) if info.issym() else "", info.linkname)
-                yield Member(names.next(info.name), (), link=Names.tidy(target)), None
+                target = link_target(info.name, info.linkname) if info.issym() else Names.tidy(info.linkname)
+                yield Member(names.next(info.name), (), link=target), None
             elif info.isreg():
                 place = gzipped, info.offset_data, info.size
                 member = Member(names.next(info.name), place, stream_at(path, gzipped, info.offset_data))
                 wanted = with_fields and info.size <= LONGEST_ROW and webdataset.is_field(member.name)
                 yield member, stream.read(info.size) if wanted else None
+                if is_remote and not wanted and info.size < _WORTH_A_REQUEST:
+                    stream.read(info.size)
 
 
 @once_a_run(MOST_INDEXED, len)
 def _index(path: str) -> dict[str, tuple[int, ...]]:
-    members = {member.name: member for member, _ in _members(path, with_fields=False)}
-    return {name: members.get(member.link or name, member).place for name, member in members.items()}
+    members = with_links_followed([member for member, _ in _members(path, with_fields=False)])
+    return {member.name: member.place for member in members}
 
 
-class Tar(Kind):
-    name = "tar"
+class Tar(Archive):
+    name, starts_at_once = "tar", False
     file_names = re.compile(r".*\.(tar|tgz|tar\.gz)", re.IGNORECASE)
 
     def matches(self, path: str, head: bytes) -> bool:
@@ -73,19 +86,23 @@ class Tar(Kind):
     def class_names(self, file: File) -> tuple[str, ...] | None:
         return None if file.settings.label_column else names_beside(file.path)
 
-    def _rows(self, file: File, limit: int | None) -> Reading:
-        found = [pair for pair in islice(_members(file.path, True), limit) if not is_clutter(pair[0].name)]
-        if samples := webdataset.samples_of(found, file.settings.uri_column):
-            return webdataset.rows(self, file, samples, whole=limit is None)
-        if limit is not None and file.settings.column_flags:
-            return iter(())  # its fields may come later
-        return folder_rows(self, file, [member for member, _ in found], whole=limit is None)
+    def contents(self, file: File, whole: bool) -> Contents:
+        listed = list(islice(_members(file.path, True), None if whole else SAMPLE_ROWS))
+        whole, named = whole or len(listed) < SAMPLE_ROWS, file.settings.input_format
+        members = with_links_followed([member for member, _ in listed])
+        if named not in (None, "webdataset", self.layout, "huggingface"):
+            return Contents(members, whole)
+        texts = {member.name: text for member, text in listed if text is not None}
+        found = [(m, texts.get(m.link or m.name)) for m in members if not is_clutter(m.name)]
+        if samples := webdataset.samples_of(found, file.settings.uri_column, named == "webdataset"):
+            return Contents(members, whole, webdataset.rows(self, file, samples, whole))
+        if named == "webdataset":
+            raise InputError(f"{file.path} has no samples of a WebDataset.")
+        return Contents(members, whole)
 
-    def read(self, file: File) -> Reading:
-        return self._rows(file, None)
-
-    def sample(self, file: File) -> Reading:
-        return self._rows(file, SAMPLE_ROWS)
+    def open_member(self, path: str, place: tuple[int, ...], run_id: str) -> Any:
+        gzipped, offset, size = place
+        return open_at(path, bool(gzipped), offset, size, run_id)
 
     def fetch(self, request: ImageRequest) -> FetchedImage:
         if not (place := request.place or _index(request.path, request.run_id).get(request.name)):

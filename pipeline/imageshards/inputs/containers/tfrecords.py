@@ -18,18 +18,21 @@ from imageshards.formats.tfrecord import EXACT
 from imageshards.inputs.arrays.reader import raw_picture
 from imageshards.inputs.base import FetchedImage, File, ImageRequest, Kind, Reading
 from imageshards.inputs.containers.archives import MOST_INDEXED
-from imageshards.inputs.dictionary import names_beside
+from imageshards.inputs.dictionary import names_beside, names_in_tfds
 from imageshards.inputs.packed import intact, is_gzipped, once_a_run, read_at, stream_at
 from imageshards.inputs.tables.label_cells import as_text
 from imageshards.inputs.tables.values import Table
 from imageshards.rows import Unusable
 
-_IMAGES = ("image_raw", "image/encoded", "image", "img_raw", "image_bytes")
+_IMAGES = ("image_raw", "image/encoded", "image", "img_raw", "image_bytes", "jpg", "jpeg", "png", "webp")
 # ImageNet has two classes whose text is "crane", so its synsets come first.
 _LABELS = ("image/class/synset", "image/class/text", "image/class/label", "label")
 _OUR_OTHERS = ("image_uri", "embedding", "height", "width", "depth")
 _BEFORE, _AFTER = 12, 4  # the bytes that frame a record
 _SAMPLE_RECORDS = 32
+_SIDES = ("height", "width", "depth")
+_IMAGE_FILE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|BM|II[*+]|MM\0|RIFF|....ftyp", re.DOTALL)
+_SMALLEST_PICTURE = 64  # bytes
 
 
 def _text_or_bytes(value: bytes) -> str | bytes:
@@ -84,6 +87,26 @@ def _index(path: str) -> tuple[bool, array]:
     return is_gzipped(path), places
 
 
+def _sides(features: dict[str, Any]) -> list[Any]:
+    return [next(iter(features.get(side, ())), None) for side in _SIDES]
+
+
+def _check_are_images(path: str, image: str, sample: list[dict[str, Any]]) -> None:
+    for features in sample:
+        data = next(iter(features.get(image, ())), None)
+        is_bare = isinstance(data, bytes) and len(data) >= _SMALLEST_PICTURE and not _IMAGE_FILE.match(data)
+        if not is_bare or raw_picture(data, *_sides(features)):  # type: ignore[arg-type]
+            return
+    raise InputError(
+        f"The feature {image} in {path} holds no image files. It may be bare pixels, which are read only "
+        "with features called height, width and depth beside them."
+    )
+
+
+def _class_names(path: str, label: str | None) -> tuple[str, ...] | None:
+    return (names_beside(path) if label == "label" else None) or names_in_tfds(path, label or "")
+
+
 def _layout(file: File, first: list[bytes]) -> tuple[str, Table]:
     settings = file.settings
     try:
@@ -97,16 +120,18 @@ def _layout(file: File, first: list[bytes]) -> tuple[str, Table]:
             f"{file.path} has no feature of images. Name one of {', '.join(names)} with --uri_column, or "
             "write the data set with --records image or both."
         )
+    _check_are_images(file.path, image, sample)
     records = [_record(features, image) for features in sample]
     label = settings.label_column or next(
         (n for n in _LABELS if any(r.get(n) is not None for r in records)), None
     )
     file = replace(file, settings=replace(settings, label_column=label), labels_optional=True)
-    return image, Table(file, records, has_uris=False, class_names={"label": names_beside(file.path) or ()})
+    classes = {label or "label": _class_names(file.path, label or "label") or ()}
+    return image, Table(file, records, has_uris=False, class_names=classes)
 
 
 class TFRecords(Kind):
-    name = "TFRecord"
+    name, layout = "TFRecord", "tfrecord"
     file_names = re.compile(r".*\.tfrec(ords?)?(-\d+-of-\d+)?(\.gz)?|[^.]*-\d+-of-\d+(\.gz)?", re.IGNORECASE)
 
     def matches(self, path: str, head: bytes) -> bool:
@@ -116,7 +141,7 @@ class TFRecords(Kind):
         return empty or head[8:12] == masked.to_bytes(4, "little")
 
     def class_names(self, file: File) -> tuple[str, ...] | None:
-        return names_beside(file.path) if file.settings.label_column in (None, "label") else None
+        return _class_names(file.path, file.settings.label_column or "label")
 
     def read(self, file: File) -> Reading:
         records = _records(file.path)
@@ -157,5 +182,4 @@ class TFRecords(Kind):
         values = features.get(request.name.partition("/")[2] or _default_image(features) or "")
         if not values or not isinstance(values[0], bytes):
             raise request.missing()
-        sides = (next(iter(features.get(side, ())), None) for side in ("height", "width", "depth"))
-        return request.answer(values[0], raw_picture(values[0], *sides))
+        return request.answer(values[0], raw_picture(values[0], *_sides(features)))

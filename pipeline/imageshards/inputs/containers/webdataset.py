@@ -7,8 +7,12 @@ from typing import Any
 
 from imageshards.counts import Counts
 from imageshards.errors import InputError
-from imageshards.inputs.base import SAMPLE_ROWS, File, Kind, Reading
-from imageshards.inputs.containers.archives import Member, tree_layout
+from imageshards.inputs.base import SAMPLE_ROWS, ColumnsTaken, File, Reading
+from imageshards.inputs.containers.archives import Archive, Member
+from imageshards.inputs.layouts.archive_tree import ArchiveTree
+from imageshards.inputs.layouts.class_folders import places_in
+from imageshards.inputs.layouts.names import FolderLayout, is_no_class
+from imageshards.inputs.layouts.unread import Unread, has_boxes
 from imageshards.inputs.locations import looks_like_image
 from imageshards.inputs.tables.values import Table
 from imageshards.inputs.text import TOO_LONG
@@ -25,13 +29,16 @@ class Sample:
     key: str
     images: dict[str, Member] = field(default_factory=dict)  # by all that follows the key and its dot
     fields: dict[str, bytes | None] = field(default_factory=dict)  # None if too long
+    others: list[Member] = field(default_factory=list)
 
 
 def is_field(name: str) -> bool:
     return name.lower().endswith(_FIELDS)
 
 
-def samples_of(members: Sequence[tuple[Member, bytes | None]], chosen: str | None) -> list[Sample]:
+def samples_of(
+    members: Sequence[tuple[Member, bytes | None]], chosen: str | None, forced: bool
+) -> list[Sample]:
     """The samples, or none if few images have fields beside them."""
     samples: dict[str, Sample] = {}
     stems = {member.name.rpartition(".")[0] for member, _ in members if looks_like_image(member.name)}
@@ -47,8 +54,13 @@ def samples_of(members: Sequence[tuple[Member, bytes | None]], chosen: str | Non
             sample.fields[rest] = content
         elif rest == chosen or (not chosen and (looks_like_image(base) or base.endswith(RAW_IMAGE))):
             sample.images[rest] = member
+        else:
+            sample.others.append(member)
     with_images = [sample for sample in samples.values() if sample.images]
-    mostly = 2 * sum(bool(sample.fields) for sample in with_images) > len(with_images)
+    texts = (text for sample in with_images[:20] for text in sample.fields.values() if text)
+    if not forced and any(has_boxes(t[:2000].decode("latin-1")) or b'"shapes"' in t for t in texts):
+        return []  # Darknet and LabelMe put a file beside each image too
+    mostly = forced or 2 * sum(bool(sample.fields) for sample in with_images) > len(with_images)
     ours = not with_images and any(b'"label_ids"' in (s.fields.get("json") or b"") for s in samples.values())
     return list(samples.values()) if mostly or ours else []
 
@@ -70,7 +82,44 @@ def _record(sample: Sample, encoding: str | None) -> dict[str, Any] | Unusable:
     return record
 
 
-def rows(kind: Kind, file: File, samples: Sequence[Sample], whole: bool) -> Reading:
+def table_of(file: File, samples: Sequence[Sample]) -> Table:
+    settings = file.settings
+    records = (_record(sample, settings.encoding) for sample in samples[:SAMPLE_ROWS])
+    first = [record for record in records if isinstance(record, dict)]
+    if not settings.label_column and any("cls" in record for record in first):
+        settings = replace(settings, label_column="cls")
+    return Table(replace(file, settings=settings, labels_optional=True), first, has_uris=False)
+
+
+def fields_of(sample: Sample, table: Table, encoding: str | None) -> dict[str, Any]:
+    """Raises `Unusable`."""
+    if isinstance(record := _record(sample, encoding), Unusable):
+        raise record
+    return table.fields(record)
+
+
+def _places(kind: Archive, file: File, samples: Sequence[Sample]) -> tuple[int, FolderLayout]:
+    """The length of the path of the folders that wrap everything, and what those inside it mean."""
+    tree = ArchiveTree(kind, file, (image for sample in samples for image in sample.images.values()))
+    try:
+        root, places = places_in(tree)
+    except InputError:
+        root, places = "", FolderLayout(has_classes=False)
+    return len(tree.wrapper + root), places
+
+
+def _left(kind: Archive, file: File, samples: Sequence[Sample]) -> Counts:
+    """Accounts for the members that are neither an image nor a field."""
+    others = [member for sample in samples for member in sample.others]
+    unread = Unread(tree := ArchiveTree(kind, file, others), "webdataset")
+    # What lies beside an image under its own key is a field that we have no use for.
+    known = {member.name for sample in samples if sample.images for member in sample.others}
+    for name in tree.walk():
+        unread.skip(name) if tree.wrapper + name in known else unread.add(name)
+    return unread.counts
+
+
+def rows(kind: Archive, file: File, samples: Sequence[Sample], whole: bool) -> Reading:
     settings = file.settings
     if not any(sample.images for sample in samples):
         raise InputError(f"{file.path} has no images. Write the data set with --records image or both.")
@@ -79,21 +128,17 @@ def rows(kind: Kind, file: File, samples: Sequence[Sample], whole: bool) -> Read
         raise InputError(
             f"The samples in {file.path} have several images, {several}. Name one with --uri_column."
         )
-    first = [
-        r for sample in samples[:SAMPLE_ROWS] if isinstance(r := _record(sample, settings.encoding), dict)
-    ]
-    if not settings.label_column and any("cls" in record for record in first):
-        settings = replace(settings, label_column="cls")
-    table = Table(replace(file, settings=settings, labels_optional=True), first, has_uris=False)
-    start, layout = tree_layout(file, (sample.key for sample in samples), strict=False)
-    by_folder = layout.has_classes and not table.labels and not settings.label_column
+    table, left = table_of(file, samples), _left(kind, file, samples)
+    start, layout = _places(kind, file, samples)
+    are_classes = layout.has_classes and not any(map(is_no_class, layout.classes))
+    by_folder = are_classes and not (table.labels or settings.label_column)
+    yield ColumnsTaken(warnings=set() if by_folder else table.taken.warnings, jobs=table.taken.jobs)
+    samples = [sample for sample in samples if sample.images or sample.fields]
     for line, sample in enumerate(samples if whole else samples[:-1] or samples, 1):
         try:
             if not sample.images:
                 raise Unusable("not_found", "the sample has no image")
-            if isinstance(record := _record(sample, settings.encoding), Unusable):
-                raise record
-            fields = table.fields(record)
+            fields = fields_of(sample, table, settings.encoding)
         except Unusable as problem:
             yield file.rejection(sample.key, line, problem)
             continue
@@ -101,4 +146,4 @@ def rows(kind: Kind, file: File, samples: Sequence[Sample], whole: bool) -> Read
         fields |= {"split": fields["split"] or split} | ({"labels": labels} if by_folder else {})
         for image in sample.images.values():
             yield kind.member_row(file, image.name, image.place, line=line, stream=image.stream, **fields)
-    yield Counts(warnings=set() if by_folder else table.taken.warnings)
+    yield left

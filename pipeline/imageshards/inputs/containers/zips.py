@@ -1,18 +1,26 @@
-"""Zip files of class folders, read in place."""
+"""Zip files that are read in place."""
 
 import bz2
 import re
+import stat
 import struct
 import zipfile
 import zlib
 from typing import Any
 
-from imageshards import storage
 from imageshards.errors import InputError
-from imageshards.inputs.base import FetchedImage, File, ImageRequest, Kind, Reading, content_version
-from imageshards.inputs.containers.archives import MOST_INDEXED, Member, Names, folder_rows
+from imageshards.inputs.base import FetchedImage, File, ImageRequest, content_version
+from imageshards.inputs.containers.archives import (
+    MOST_INDEXED,
+    Archive,
+    Contents,
+    Member,
+    Names,
+    link_target,
+    with_links_followed,
+)
 from imageshards.inputs.layouts.names import is_clutter
-from imageshards.inputs.packed import intact, once_a_run, reading
+from imageshards.inputs.packed import intact, once_a_run, open_at, read_stored, reading, stream_at
 from imageshards.inputs.text import guess_encoding
 from imageshards.rows import Unusable
 
@@ -39,10 +47,20 @@ def _legacy_name(info: zipfile.ZipInfo) -> bytes | None:
     return None
 
 
+def _is_link(info: zipfile.ZipInfo) -> bool:
+    return (
+        stat.S_ISLNK(info.external_attr >> 16) and info.file_size < 4096 and not info.flag_bits & _ENCRYPTED
+    )
+
+
 def _members(path: str, encoding: str | None) -> list[Member]:
     with reading(path) as stream:
         try:
-            infos = [info for info in zipfile.ZipFile(stream).infolist() if not info.is_dir()]
+            archive = zipfile.ZipFile(stream)
+            infos = [info for info in archive.infolist() if not info.is_dir()]
+            links = {
+                id(info): archive.read(info).decode(errors="replace") for info in filter(_is_link, infos)
+            }
         except NotImplementedError as error:
             raise ValueError(error) from error
     names, members = Names(), []
@@ -62,8 +80,10 @@ def _members(path: str, encoding: str | None) -> list[Member]:
         shown = Names.tidy(raw.decode(encoding, "replace")) if raw and encoding else None
         place = info.header_offset, info.compress_size, info.file_size, info.compress_type, info.CRC
         if not info.filename.endswith("\\"):
-            members.append(Member(names.next(info.filename), place, shown=shown))
-    return members
+            link = link_target(info.filename, links[id(info)]) if id(info) in links else None
+            stream = stream_at(path, False, info.header_offset)
+            members.append(Member(names.next(info.filename), place, stream, shown, link))
+    return with_links_followed(members)
 
 
 @once_a_run(MOST_INDEXED, len)
@@ -71,12 +91,12 @@ def _index(path: str) -> dict[str, tuple[int, ...]]:
     return {member.name: member.place for member in _members(path, "cp437") if not is_clutter(member.name)}
 
 
-def _unpack(path: str, offset: int, packed_size: int, size: int, method: int) -> bytes:
-    data = storage.read(path, offset, _USUAL_HEADER + packed_size)
+def _unpack(path: str, offset: int, packed_size: int, size: int, method: int, run_id: str) -> bytes:
+    data = read_stored(path, offset, _USUAL_HEADER + packed_size, run_id)
     mark, name, extra = _HEADER.unpack_from(data)
     start = _HEADER.size + name + extra
     if start > _USUAL_HEADER:
-        data = storage.read(path, offset, start + packed_size)
+        data = read_stored(path, offset, start + packed_size, run_id)
     if mark != b"PK\x03\x04":
         raise ValueError(f"no member starts at byte {offset:,}")
     data, decompressor = data[start : start + packed_size], _DECOMPRESSORS[method]
@@ -86,15 +106,22 @@ def _unpack(path: str, offset: int, packed_size: int, size: int, method: int) ->
         raise ValueError(error) from error
 
 
-class Zip(Kind):
+class Zip(Archive):
     name = "zip"
     file_names = re.compile(r".*\.zip", re.IGNORECASE)
 
     def matches(self, path: str, head: bytes) -> bool:
         return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
-    def read(self, file: File) -> Reading:
-        return folder_rows(self, file, _members(file.path, file.settings.encoding), whole=True)
+    def contents(self, file: File, whole: bool) -> Contents:
+        return Contents(_members(file.path, file.settings.encoding), is_whole=True)
+
+    def open_member(self, path: str, place: tuple[int, ...], run_id: str) -> Any:
+        info = zipfile.ZipInfo()
+        offset, info.compress_size, info.file_size, info.compress_type, info.CRC = place
+        _, name, extra = _HEADER.unpack(read_stored(path, max(offset, 0), _HEADER.size, run_id))
+        packed = open_at(path, False, offset + _HEADER.size + name + extra, info.compress_size, run_id)
+        return zipfile.ZipExtFile(packed, "r", info)
 
     def fetch(self, request: ImageRequest) -> FetchedImage:
         if not (place := request.place or _index(request.path, request.run_id).get(request.name)):
@@ -104,7 +131,7 @@ class Zip(Kind):
             return FetchedImage(version, None)
         request.make_room(max(size, packed_size))
         with intact(request.path):
-            data = _unpack(request.path, max(offset, 0), packed_size, size, method)
+            data = _unpack(request.path, max(offset, 0), packed_size, size, method, request.run_id)
         if content_version(zlib.crc32(data), len(data)) != version:
             raise Unusable("corrupt", f"it fails its checksum in {request.path}")
         return request.answer(data)

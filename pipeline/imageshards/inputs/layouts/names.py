@@ -12,11 +12,30 @@ from imageshards.inputs.tables.label_cells import one_line
 from imageshards.rows import split_named
 
 SAMPLE = 2000  # names in one folder
-METADATA = ("metadata.csv", "metadata.jsonl")  # as Hugging Face calls them
+NO_LABEL = "no_label"  # where CVAT and Datumaro put images that have no tag
 SYSTEM = re.compile(
     r"\..*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|thumbs\.db|desktop\.ini|Icon\r", re.I | re.S
 )
-SIDECAR = re.compile(r".*\.(txt|md|rst|csv|tsv|jsonl?|xml|xmp|ya?ml|html?|aae|tfrecords?)(\.gz)?", re.I)
+SIDECAR = re.compile(
+    r".*\.(txt|md|rst|csv|tsv|jsonl?|ndjson|xml|xmp|ya?ml|html?|aae|cls|names|data|labels|pbtxt|log|cfg|ini"
+    r"|toml|bib|cff|py|ipynb|sh|bat|docx?|pptx?|crc|url|lnk)(\.gz)?",
+    re.I | re.S,
+)
+# Shards, archives and tables that are not text: whether they hold labels or images is not seen at a glance.
+DATA = re.compile(
+    r".*\.(parquet|pq|arrow|feather|avro|orc|xlsx?|ods|zip|tar|tgz|tar\.\w+|7z|rar|npz|npy|h5|hdf5|mat|pkl"
+    r"|pickle|rec|mdb|sqlite3?|(tfrec(ords?)?|records?|array_record)(-\d+-of-\d+)?(\.gz)?)"
+    r"|[^.]*-\d+-of-\d+(\.gz)?|.*(_batch(_\d+)?\.bin|idx\d.*ubyte)(\.gz)?",
+    re.I | re.S,
+)
+_NO_CLASS = re.compile(
+    r"(jpe?g|png|all|raw)?[ _-]?(images?|imgs?)([ _-]?(part)?[ _-]?\d+)?|annotations|segmentation(class|object)"
+    r"|0\d{4,}|(shard|part)[ _-]?\d+",
+    re.I,
+)
+_TELLING = re.compile(r"annotations?|labels?|masks?|images?|jpegimages|data|metadata|_delta_log", re.I)
+_SYSTEM_IN_PATH = re.compile(rf"(?:^|/)(?:{SYSTEM.pattern})(?:/|$)", re.I | re.S)
+_PARTITION = re.compile(r"(?:^|(?<=/))(?!(?:data_?set_?)?(?:split|set|subset)=)[^/=]+=[^/]*/", re.I)
 _PAPERWORK = re.compile(r"(licen[cs]e|copying|copyright|notice|readme)\b.*|.*\.(readme|licen[cs]e)", re.I)
 _FILLER = re.compile(r"(set|data(set)?|split|images?|imgs?|files|folder|dir|samples|\d+)$")
 # Words for a split only where they stand beside one for training.
@@ -26,10 +45,35 @@ _LOOSE_SPLITS = {"dev": "validation", "eval": "validation", "evaluation": "valid
 Listing = Callable[[str], Sequence[str]]
 
 
+def is_system(relative: str) -> bool:
+    return bool(_SYSTEM_IN_PATH.search(relative))
+
+
 def is_clutter(relative: str) -> bool:
-    *folders, name = relative.split("/")
-    paperwork = _PAPERWORK.fullmatch(name) and not looks_like_image(name)
-    return bool(paperwork) or any(map(SYSTEM.fullmatch, (*folders, name)))
+    """A hidden file, a licence or a README."""
+    name = relative.rpartition("/")[2]
+    holds_data = looks_like_image(name) or DATA.fullmatch(name) or name.endswith((".csv", ".jsonl"))
+    return bool(_PAPERWORK.fullmatch(name) and not holds_data) or is_system(relative)
+
+
+def may_be_image(relative: str) -> bool:
+    """A file is a row whatever its extension, unless that says it is something else."""
+    if looks_like_image(relative):
+        return True
+    name = relative.rpartition("/")[2]
+    return not (SIDECAR.fullmatch(name) or DATA.fullmatch(name) or is_clutter(name) or name == "_SUCCESS")
+
+
+def is_no_class(folder: str) -> bool:
+    return bool(_NO_CLASS.fullmatch(folder))
+
+
+def tells_a_layout(folder: str) -> bool:
+    return bool(_TELLING.fullmatch(folder) or split_named(folder))
+
+
+def stem(name: str) -> str:
+    return os.path.splitext(name.rpartition("/")[2])[0]
 
 
 def extension(name: str) -> str:
@@ -42,12 +86,14 @@ class FolderLayout:
     splits: Mapping[str, tuple[str, int | None]] = field(default_factory=dict)
     has_classes: bool = True  # there are several
     warnings: frozenset[str] = frozenset()
+    classes: frozenset[str] = frozenset()  # the first of them
+    unlabelled: str | None = None  # a folder among the classes that is none
 
     def place(self, relative: str) -> tuple[str | None, tuple[str, ...]]:
         """A file's split and labels."""
         folders = relative.split("/")[:-1]
         split, depth = self.splits.get(folders[0], (None, 0)) if folders else (None, None)
-        names = [] if depth is None else folders[depth : depth + 1]
+        names = [] if depth is None else [n for n in folders[depth : depth + 1] if n != self.unlabelled]
         return split, tuple(one_line(os.fsencode(name).decode(errors="replace")) for name in names)
 
 
@@ -56,7 +102,7 @@ def _folders(names: Sequence[str]) -> list[str]:
 
 
 def has_only_folders(names: Sequence[str]) -> bool:
-    files = (n for n in names if not (n.endswith("/") or is_clutter(n) or SIDECAR.fullmatch(n)))
+    files = (n for n in names if not n.endswith("/") and not is_system(n) and may_be_image(n))
     return bool(_folders(names)) and not any(files)
 
 
@@ -69,6 +115,37 @@ def split_folder(name: str) -> str | None:
     """The split of a folder called train, training_set, val2017, TestImages and so on."""
     words = _words(name)
     return split_named(words[0]) if len(words) == 1 else None
+
+
+def split_in(path: str, loosely: bool = False) -> str | None:
+    """The split that the last such word in a path names. `loosely` takes dev, eval and holdout too."""
+    path = _PARTITION.sub("", path)  # label=train is a vehicle
+    words = [*_words(path), *re.findall("[a-z]+", path.lower())][::-1]
+    loose = map(_LOOSE_SPLITS.get, words if loosely else ())
+    return next(filter(None, map(split_named, words)), None) or next(filter(None, loose), None)
+
+
+def splits_of(paths: Sequence[str]) -> dict[str, str]:
+    """The splits that files' names give. One file named "test" is none: --split may be meant to divide it."""
+    has_train = any(split_in(path) == "train" for path in paths)
+    found = {path: split for path in paths if (split := split_in(path, loosely=has_train))}
+    return found if len(set(found.values())) > 1 else {}
+
+
+def may_wrap(folder: str, inside: Sequence[str], archives: int) -> bool:
+    """Whether an archive's only folder says nothing. One of several archives may hold one class."""
+    is_class = archives > 1 and not has_only_folders(inside) and not is_no_class(folder)
+    return not is_class and not split_folder(folder)
+
+
+def wrapper_in(listing: Listing, archives: int) -> str:
+    """The folders that wrap all of an archive's images. `listing` is given paths that end in a slash."""
+    root = ""
+    while has_only_folders(names := listing(root)) and len(folders := _folders(names)) == 1:
+        if not may_wrap(folders[0], listing(f"{root}{folders[0]}/"), archives):
+            break
+        root += folders[0] + "/"
+    return root
 
 
 def _splits(folders: Sequence[str]) -> dict[str, str]:
@@ -99,22 +176,24 @@ def _classes(top: str, listing: Listing, known: set[str]) -> tuple[int, list[str
 def _with_splits(splits: Mapping[str, str], listing: Listing, spelled: str) -> FolderLayout:
     train = {name for top in splits if splits[top] == "train" for name in _classes(top, listing, set())[1]}
     places: dict[str, tuple[str, int | None]] = {}
-    classes, warnings = set(), set()
+    classes, labels, warnings = set(), set(), set()
     for top, split in splits.items():
         depth, names = _classes(top, listing, train)
         places[top] = split, depth
         classes.update(names)
+        labels.update(names)
         if split == "train" or not names or not 1 < len(train) < SAMPLE // 2 or train & set(names):
             continue
         path = storage.join(spelled, top)
         if len(names) == 1:
             places[top] = split, None
+            labels.remove(names[0])
             warnings.add(
                 f"{path} has one folder, {names[0]!r}, which is no class of train: it gave no labels."
             )
         else:
             warnings.add(f"The folders in {path} share no name with those of train, and became more classes.")
-    return FolderLayout(places, len(classes) > 1, frozenset(warnings))
+    return FolderLayout(places, len(classes) > 1, frozenset(warnings), frozenset(labels))
 
 
 def find_layout(listing: Listing, spelled: str) -> FolderLayout:
@@ -145,4 +224,4 @@ def find_layout(listing: Listing, spelled: str) -> FolderLayout:
             f"The labels are {', '.join(folders)}, though each of those folders holds the same folders. If "
             "they are splits, rename them train, validation and test."
         )
-    return FolderLayout({}, len(folders) > 1, frozenset(warnings))
+    return FolderLayout({}, len(folders) > 1, frozenset(warnings), frozenset(folders))

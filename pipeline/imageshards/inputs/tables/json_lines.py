@@ -11,7 +11,7 @@ from imageshards.counts import Counts
 from imageshards.errors import InputError
 from imageshards.inputs.base import SAMPLE_ROWS, File, Kind, Reading
 from imageshards.inputs.tables import ranges
-from imageshards.inputs.tables.values import Table
+from imageshards.inputs.tables.values import Table, as_cells
 from imageshards.inputs.text import TOO_LONG, LongLine, read_lines
 from imageshards.rows import Unusable
 
@@ -47,28 +47,31 @@ def _parse(line: str) -> dict[str, Any] | Unusable:
         return Unusable("malformed_row", "its annotations are not in Vertex AI's format")
 
 
-def _table(file: File) -> Table:
+def _first_records(file: File) -> list[dict[str, Any]]:
     with closing(read_lines(file.path, file.settings.encoding, content=file.content)) as lines:
         parsed = [_parse(line) for line in islice(filter(str.strip, lines), SAMPLE_ROWS)]
     if not (sample := [record for record in parsed if isinstance(record, dict)]):
         raise InputError(f"{file.path} is JSON, but not JSON Lines: write one object on each line.")
-    return Table(file, sample)
+    return sample
 
 
 class JsonLines(Kind):
-    name = "JSON Lines"
+    name, layout = "JSON Lines", "manifest"
 
     def matches(self, path: str, head: bytes) -> bool:
         start = re.sub(rb"^[\xef\xbb\xbf\xff\xfe\s]+", b"", head.replace(b"\0", b""))
         is_named = re.search(r"\.(jsonl|ndjson)(\.gz)?$", path) and start[:1] not in b"["
         return bool(is_named or re.match(rb'\{[ \t]*"', start))
 
+    def first_cells(self, file: File) -> list[list[str]]:
+        return as_cells(_first_records(file))
+
     def divide(self, file: File) -> Iterable[Any]:
         return ranges.divide(file, None, None)
 
     def read(self, file: File) -> Reading:
         span: ranges.Span = file.part or ranges.Span(None)
-        table = _table(file)
+        table = Table(file, _first_records(file))
         counts = Counts()
         yield table.taken
         lines = islice(span.lines(file, counts.warnings), span.stop and span.stop - span.first)

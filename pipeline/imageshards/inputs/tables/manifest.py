@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, takewhile
 
 from imageshards import storage
@@ -26,6 +26,7 @@ from imageshards.inputs.tables.values import LabelReader, carried_fields, checke
 from imageshards.inputs.text import read_lines
 from imageshards.rows import Rejection, Row, Unusable, quick_row
 
+ROBOFLOW_CLASSES = "_classes.csv"
 _TOO_MANY_CELLS = "it has more cells than the header: quote cells with commas"
 
 
@@ -64,10 +65,21 @@ def _exists(file: File, cell: str) -> bool:
         return False
 
 
+def _each_a_label(columns: Columns) -> Columns:
+    """Roboflow has a column of 0 and 1 for each class, and may have one for images with none."""
+    labels = tuple(i for i, name in enumerate(columns.header) if i != columns.uri and name != "Unlabeled")
+    return replace(columns, labels=labels, indicators=tuple(map(columns.name, labels)), kept=())
+
+
 def form_of(file: File, sample: Sequence[Cells], delimiter: str = ",", quotes: bool = True) -> Form:
+    settings = file.settings
+    is_roboflow = file.path.endswith("/" + ROBOFLOW_CLASSES) and not settings.label_column
+    settings = replace(settings, label_column="none") if is_roboflow else settings
     with naming(file.path):
-        first = FirstRows(sample, file.settings, functools.partial(_exists, file), delimiter == "\t")
+        first = FirstRows(sample, settings, functools.partial(_exists, file), delimiter == "\t")
         head = first.head(file.labels_optional)
+    if is_roboflow:
+        head = replace(head, columns=_each_a_label(head.columns))
     warnings = set(_head_warnings(file, head))
     if not quotes and file.settings.quotes != "none":
         warnings.add(f"{file.path} is not quoted as CSV is, so it was read as with --quotes none.")

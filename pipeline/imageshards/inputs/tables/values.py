@@ -120,6 +120,12 @@ def _uri_in(cell: object) -> str:
     return as_text(cell)
 
 
+def as_cells(records: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+    """Records as a row of their keys, and rows of text."""
+    header = list(dict.fromkeys(name for record in records for name in record))
+    return [header, *([as_text(record.get(name))[:2000] for name in header] for record in records)]
+
+
 class Table:
     """The layout of typed records, such as those of JSON Lines and Parquet, read off the first of them."""
 

@@ -1,0 +1,202 @@
+"""One view of a tree of files, whether it is a folder, a bucket's prefix or an archive.
+
+A name is relative to the tree's root. A folder's ends in a slash, and the root's is empty.
+"""
+
+import contextlib
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from itertools import islice
+from typing import Any
+
+from imageshards import storage
+from imageshards.inputs.base import File, InputSettings
+from imageshards.inputs.dictionary import SHARD_NAME
+from imageshards.inputs.layouts.names import SAMPLE, is_system, may_be_image, tells_a_layout
+from imageshards.inputs.locations import below, looks_like_image
+from imageshards.inputs.packed import reading
+from imageshards.inputs.text import unicode_form
+from imageshards.rows import Row, quick_row
+
+_FOLDERS_SURVEYED = (16, 3, 2)  # in one folder, by depth. Further down, one
+_HEAD_BYTES = 1 << 16
+_SIDE_FILES = ("dataset.json", "failed-rejected.csv", "tmp/token")
+
+
+def is_own(path: str, settings: InputSettings) -> bool:
+    """Whether this job's output, which may lie inside its input, has the file."""
+    folder, _, side = (settings.own_files or "").rstrip("/").rpartition("/")
+    if not side or not path.startswith(folder + "/"):
+        return False
+    shard = SHARD_NAME.fullmatch(name := path[len(folder) + 1 :])
+    return name.startswith(side + "/") or bool(shard and side[1:] in (shard[1], shard[1] + (shard[2] or "")))
+
+
+def folder_of(name: str) -> str:
+    return name[: name.rstrip("/").rfind("/") + 1]
+
+
+def base_of(name: str) -> str:
+    return name[len(folder_of(name)) :]
+
+
+class Tree(ABC):
+    """Hidden files, the job's own output and the side folders of our data sets are not in it."""
+
+    is_archive = False
+
+    def __init__(self, path: str, spelled: str, settings: InputSettings) -> None:
+        self.path, self.settings = path, settings
+        self.spelled = spelled  # as the user gave it, for `image_uri` and messages
+        self._names: dict[str, list[str]] = {}
+        self._heads: dict[str, str] = {}
+        self._side_folders: dict[str, bool] = {}
+
+    @abstractmethod
+    def _children(self, folder: str) -> Iterator[str]: ...
+
+    @abstractmethod
+    def _walk(self, folder: str) -> Iterator[str]: ...
+
+    @abstractmethod
+    def exists(self, name: str) -> bool:
+        """Whether there is such a file."""
+
+    @abstractmethod
+    def open(self, name: str) -> AbstractContextManager[Any]:
+        """A buffered stream of a file's bytes."""
+
+    @abstractmethod
+    def file(self, name: str) -> File:
+        """For a `Kind` of table to read. Its rows' locations are for `name_at`."""
+
+    @abstractmethod
+    def row(self, name: str, **fields: Any) -> Row:
+        """The row for an image. Its key is its name, unless `fields` has another."""
+
+    def path_of(self, name: str) -> str:
+        return storage.join(self.path, name)
+
+    def name_at(self, path: str) -> str | None:
+        """The reverse of `path_of`. None for a path outside the tree."""
+        return below(self.path, path) if path.startswith(self.path_of("")) else None
+
+    def children(self, folder: str) -> Iterator[str]:
+        """The files and folders directly in a folder, in no set order."""
+        return filter(self._is_visible, self._children(folder))
+
+    def walk(self, folder: str = "") -> Iterator[str]:
+        """Every file below a folder, in no set order."""
+        return filter(self._is_visible, self._walk(folder))
+
+    def names(self, folder: str) -> list[str]:
+        """The first of `children`, sorted."""
+        if folder not in self._names:
+            self._names[folder] = sorted(islice(self.children(folder), SAMPLE))
+        return self._names[folder]
+
+    def folders(self, folder: str) -> list[str]:
+        return [name for name in self.names(folder) if name.endswith("/")]
+
+    @functools.cached_property
+    def survey(self) -> list[str]:
+        """Some of the files, from the top down, at a cost that does not grow with the tree."""
+        files, waiting = [], [""]
+        for folder in waiting:
+            files += [name for name in self.names(folder) if not name.endswith("/")]
+            (most,) = _FOLDERS_SURVEYED[folder.count("/") :][:1] or (1,)
+            inside = self.folders(folder)
+            telling = [name for name in inside if tells_a_layout(base_of(name)[:-1])][:8]
+            waiting += dict.fromkeys([*telling, *inside[:most]])
+        return files
+
+    @property
+    def is_surveyed_whole(self) -> bool:
+        listings = list(self._names.values()) if self.survey else []
+        inside = (name for names in listings for name in names if name.endswith("/"))
+        return all(len(names) < SAMPLE for names in listings) and all(name in self._names for name in inside)
+
+    @functools.cached_property
+    def images(self) -> list[str]:
+        """The surveyed files that are named as images."""
+        return list(filter(looks_like_image, self.survey))
+
+    def surveyed(self, *endings: str, most: int = 8) -> list[str]:
+        """The first files with such endings, in any case: those whose `head` is worth a look."""
+        return [name for name in self.survey if name.lower().endswith(endings)][:most]
+
+    def head(self, name: str) -> str:
+        """The start of a file, as text."""
+        if name not in self._heads:
+            data = b""
+            with contextlib.suppress(storage.NotFound), self.open(name) as stream:  # a dangling link
+                data = stream.read(_HEAD_BYTES)
+            text = data.decode(unicode_form(data[:1024]) or "utf-8", "replace")
+            self._heads[name] = text.lstrip("\ufeff")
+        return self._heads[name]
+
+    def has_images(self, folder: str) -> bool:
+        """Or is too large to tell."""
+        names = list(islice(self.walk(folder), 100))
+        return len(names) == 100 or any(map(may_be_image, names))
+
+    def is_our_shard(self, name: str) -> bool:
+        """Whether it belongs to a data set that imageshards wrote."""
+        shard = SHARD_NAME.fullmatch(base_of(name))
+        prefixes = (shard[1], shard[1] + (shard[2] or "")) if shard else ()
+        return any(self._is_side_folder(f"{folder_of(name)}_{prefix}/") for prefix in prefixes)
+
+    def _is_side_folder(self, folder: str) -> bool:
+        if folder not in self._side_folders:
+            has_parts = next(self._children(folder + "tmp/parts/"), None) is not None
+            self._side_folders[folder] = has_parts or any(self.exists(folder + n) for n in _SIDE_FILES)
+        return self._side_folders[folder]
+
+    def _is_visible(self, name: str) -> bool:
+        if is_system(name) or is_own(self.path_of(name), self.settings):
+            return False
+        if not name.startswith("_") and "/_" not in name:
+            return True
+        parts = name.split("/")[:-1]
+        folders = ("/".join(parts[: n + 1]) + "/" for n, part in enumerate(parts) if part.startswith("_"))
+        return not any(map(self._is_side_folder, folders))
+
+
+class FolderTree(Tree):
+    """On a disk or in a bucket. It is pickled without what it has listed."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FolderTree, (self.path, self.spelled, self.settings)
+
+    def _children(self, folder: str) -> Iterator[str]:
+        return (below(self.path, entry.path) for entry in storage.children(self.path_of(folder)))
+
+    def _walk(self, folder: str) -> Iterator[str]:
+        start = len(self.path_of(""))
+        return (entry.path[start:] for entry in storage.walk(self.path_of(folder)))
+
+    def exists(self, name: str) -> bool:
+        return storage.exists(self.path_of(name))
+
+    def open(self, name: str) -> AbstractContextManager[Any]:
+        return reading(self.path_of(name))
+
+    def file(self, name: str) -> File:
+        return File(self.path_of(name), self.settings, name, storage.join(self.spelled, name))
+
+    def row(self, name: str, **fields: Any) -> Row:
+        where = {"uri": storage.join(self.spelled, name), "location": self.path_of(name)}
+        return quick_row({"key": name, "source": self.path, **fields, **where})
+
+    @classmethod
+    def around(cls, file: File) -> "FolderTree":
+        """The tree in which the file is called `file.name`."""
+        spelled = file.spelled.removesuffix(file.name)
+        return cls(file.path.removesuffix(file.name).rstrip("/") or "/", spelled, file.settings)
+
+    def image_root(self) -> "FolderTree":
+        """The tree of --image_root, or else this one."""
+        root = self.settings.image_root
+        return FolderTree(storage.absolute(str(root)), str(root), self.settings) if root else self
