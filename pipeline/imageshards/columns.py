@@ -17,7 +17,9 @@ _TYPES = {bool: "bool", int: "int64", float: "float64", str: "string", bytes: "b
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+([eE][-+]?[0-9]{1,2})?|-?[1-9][eE][-+][0-9]{2}")
 _OWN_NAMES = {"image_uri", "label", "labels", "label_ids", "embedding", "image", "image_raw"}
-_IMAGE_NAMES = {"height", "width", "depth"}
+MODEL_LABELLED = "model_labelled"
+ORIGINAL_SIZE = ("original_width", "original_height")
+IMAGE_SIDES = ("height", "width", "depth")
 
 
 def element_type(kind: str) -> str | None:
@@ -67,18 +69,25 @@ class KeptColumn:
     type: str
 
 
-def kept_columns(types: Mapping[str, str], with_images: bool) -> tuple[KeptColumn, ...]:
-    """By name. One that is called as a field of ours gets `input_` in front."""
-    ours = _OWN_NAMES | _IMAGE_NAMES if with_images else _OWN_NAMES
-    columns = []
+def kept_columns(
+    types: Mapping[str, str], reserved: Collection[str], earlier: Mapping[str, str]
+) -> tuple[KeptColumn, ...]:
+    """By name, after those of a data set that is appended to. A reserved name gets `input_` in front."""
+    columns = {name: KeptColumn(name, name, kind) for name, kind in earlier.items()}
     for source, kind in sorted(types.items()):
         name = source
-        while name in ours or (name != source and name in types):
+        while name in _OWN_NAMES or name in reserved or (name != source and name in types):
             name = f"input_{name}"
-        columns.append(KeptColumn(source, name, kind.replace("<>", "<string>") or "string"))
-    return tuple(columns)
+        kind = common_type(kind, earlier.get(name, "")).replace("<>", "<string>")
+        columns[name] = KeptColumn(source, name, kind or "string")
+    return tuple(columns.values())
 
 
-def values_of(cells: Cells, columns: Collection[KeptColumn]) -> Cells:
-    found = dict(cells)
-    return tuple([(column.name, converted(found.get(column.source), column.type)) for column in columns])
+def values_of(cells: Cells, columns: Collection[KeptColumn], earlier: Mapping[str, Value]) -> Cells:
+    """A column that the row lacks keeps its `earlier` value."""
+    found, values = dict(cells), []
+    for column in columns:
+        value = converted(found.get(column.source, earlier.get(column.name)), column.type)
+        is_flag = column.name == MODEL_LABELLED and column.type == "bool"
+        values.append((column.name, bool(value) if is_flag else value))
+    return tuple(values)

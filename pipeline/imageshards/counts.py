@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from imageshards.rows import Rejection
+from imageshards.rows import EXCLUDED, FILTERED, Rejection
 
 COUNTERS = (
     *("csvRowsCount", "labelsCount", "skippedEmptyLine", "invalid_file_name", "unknown_label"),
@@ -16,6 +16,8 @@ COUNTERS = (
 _COUNTERS_BY_REASON = {
     **dict.fromkeys(("invalid_uri", "malformed_row", "unknown_split"), ("invalid_file_name",)),
     "not_found": ("nonExistingFile",),
+    EXCLUDED: (),
+    FILTERED: ("existingFile",),
     "bad_embedding": ("existingFile", "embedding_bad"),
     **dict.fromkeys(
         ("not_an_image", "unsupported", "too_large"), ("existingFile", "errorCount", "incompatible_image")
@@ -24,6 +26,7 @@ _COUNTERS_BY_REASON = {
 }
 _MOST_NAMES = 1000
 _MOST_WARNINGS = 20
+SHARED_TARGET = 3  # so many different URLs that lead to one picture suggest a placeholder
 
 # Called with the number of rows in all, and the number done.
 Watcher = Callable[[int, int], None]
@@ -34,6 +37,7 @@ Form = tuple[int | None, int | None, int | None, str | None]
 @dataclass
 class Counts:
     counters: Counter[str] = field(default_factory=Counter)
+    # Under --append, these two are what the data set gains or loses.
     records: Counter[str | None] = field(default_factory=Counter)  # by split
     labels: Counter[tuple[str | None, int | None]] = field(default_factory=Counter)  # by split and id
     reasons: Counter[str] = field(default_factory=Counter)
@@ -45,7 +49,13 @@ class Counts:
     warnings: set[str] = field(default_factory=set)
     # Loads are named, not counted, so that a retried bundle can neither lose nor repeat one.
     model_loads: set[str] = field(default_factory=set)
-    unreadable_rows: int = 0  # rejected as they were read, so that they never reached the census
+    rows: int = 0  # of those that the census saw
+    carried: int = 0  # existing records that came down the graph, alone or with the row that updates them
+    accepted: int = 0  # rows that became records
+    unchecked: Counter[str] = field(default_factory=Counter)  # by host
+    # By the address that rows were redirected to: how many, and a few of their URLs.
+    redirects: Counter[str] = field(default_factory=Counter)
+    redirected: dict[str, set[str]] = field(default_factory=dict)
     multi_label: bool = False
     form: Form | None = None
     versions_hash: int = 0  # of every row's location with the version found there
@@ -71,6 +81,13 @@ class Counts:
         if len(self.skipped_names) > 2 * _MOST_NAMES:
             self.skipped_names = set(sorted(self.skipped_names)[:_MOST_NAMES])
 
+    def add_redirects(self, target: str, urls: set[str], rows: int) -> None:
+        self.redirects[target] += rows
+        self.redirected[target] = set(sorted(self.redirected.get(target, set()) | urls)[:SHARED_TARGET])
+        if len(self.redirects) > 20 * _MOST_NAMES:
+            self.redirects = Counter(dict(self.redirects.most_common(10 * _MOST_NAMES)))
+            self.redirected = {target: self.redirected[target] for target in self.redirects}
+
     def add_form(self, form: Form | None) -> None:
         if form and self.form and form != self.form:
             form = tuple(a if a == b else None for a, b in zip(form, self.form, strict=True))  # type: ignore[assignment]
@@ -94,7 +111,12 @@ class Counts:
         if other.warnings:
             self.warnings = set(sorted(self.warnings | other.warnings)[:_MOST_WARNINGS])
         self.model_loads |= other.model_loads
-        self.unreadable_rows += other.unreadable_rows
+        self.rows += other.rows
+        self.carried += other.carried
+        self.accepted += other.accepted
+        self.unchecked.update(other.unchecked)
+        for target, urls in other.redirected.items():
+            self.add_redirects(target, urls, other.redirects[target])
         self.multi_label |= other.multi_label
         self.add_form(other.form)
         self.versions_hash += other.versions_hash

@@ -60,7 +60,19 @@ class Checkpoint:
     failure: FailedDownload | None = None
 
     def with_pieces(self, pieces: list[Piece]) -> "Checkpoint":
-        return quickly(Checkpoint, **vars(self) | {"pieces": tuple(sorted(pieces, key=lambda p: p.recipe))})
+        fields: Any = vars(self) | {"pieces": tuple(sorted(pieces, key=lambda piece: piece.recipe))}
+        return quickly(Checkpoint, **fields)
+
+
+@dataclass(frozen=True)
+class Existing:
+    """A record of the data set that a run appends to."""
+
+    fields: RowFields
+    extras: str  # as its index has it
+    group: str | None
+    shard: str  # the file's name
+    checkpoint: Checkpoint  # with its rank and its split
 
 
 @dataclass(frozen=True)
@@ -69,17 +81,22 @@ class Item:
 
     row: Row
     checkpoints: tuple[Checkpoint, ...] = ()  # from FindCheckpoints
-    split: str | None = None  # from AssignSplits. RecallSplits gives the earlier one
+    existing: Existing | None = None  # under --append: the record that it updates, or is
+    is_carried: bool = False  # it is that record, and no row of the input
+    action: str = ""  # from ApplyEdits: what a person decided
+    split: str | None = None  # from AssignSplits. RecallSplits and FollowMoves give the earlier one
     rank: int = 0  # from PlaceRows
     partition: int = 0
     shard: str = ""
     label_ids: tuple[int, ...] = ()
     unknown_labels: tuple[str, ...] = ()
     columns: tuple[tuple[str, Any], ...] = ()  # with the names and types that records have
+    fallback: "Item | None" = None  # the existing record, which stays if this row cannot be used
     checkpoint: Checkpoint | None = None  # from LoadImages: the image as it is now, and what can be reused
     pixels: np.ndarray | None = None
     image: StoredImage | None = None
     rejection: Rejection | None = None
+    unchecked: bool = False  # its host gave no usable answer, so the image is taken to be as it was
     embedding: np.ndarray | None = None  # from EmbedBatches
     # In someone else's pipeline: the image's bytes if they came along, and the window and timestamp.
     data: bytes | None = None
@@ -115,6 +132,8 @@ class PlannedRecord:
     fields: RowFields
     checkpoint: Checkpoint
     position: tuple[Any, ...]  # starts with the rank
+    extras: str  # a hash of the fields other than the URI and the labels
+    group: str | None
 
 
 def quickly(kind: Callable[P, T], /, *_: P.args, **fields: P.kwargs) -> T:

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -98,6 +98,19 @@ class Options:
         kind=float))
     connections_per_host: int = field(default=16, metadata=_count(
         "Connections per host", "The most requests open to one web host at once, for the whole job.", 4))
+    user_agent: str | None = field(default=None, metadata=_flag(
+        "User agent", "The User-Agent of downloads, for hosts that ask for a contact.", "[ -~]+",
+        "one line of ASCII"))
+    own_hosts: str | None = field(default=None, metadata=_flag(
+        "Own hosts", "Hosts whose images are your own, so that their X-Robots-Tag does not apply, such as "
+        "a.example.com+b.example.com.", r"[^/\s,]+", "host names joined with +"))
+    min_side: int | None = field(default=None, metadata=_count(
+        "Shortest side", "Leave out images with a side of fewer pixels.", 5))
+    max_aspect_ratio: float | None = field(default=None, metadata=_flag(
+        "Largest aspect ratio", "Leave out images whose longer side is over this many times the shorter.",
+        r"[1-9][0-9]{0,4}(\.[0-9]*)?", "a number from 1", kind=float))
+    original_size: bool = field(default=False, metadata=_switch(
+        "Keep the original size", "Give each record the columns original_width and original_height."))
     model: PathName | None = field(default=None, metadata=_flag(
         "Model", "inception_v3, resnet50, dinov2_small, siglip_base, a TF Hub handle, hf://owner/name, an "
         ".onnx file or a model folder. Default: $IMAGESHARDS_MODEL (the model in the template's image), else "
@@ -119,6 +132,9 @@ class Options:
     resize: str | int | None = field(default=None, metadata=_flag(
         "Stored image size", "200x200 (exactly, width by height) or 512 (the longest side, at most).",
         "[1-9][0-9]{0,3}(x[1-9][0-9]{0,3})?", "WIDTHxHEIGHT or one number, each from 1 to 9999"))
+    resize_mode: str = field(default="longest", metadata=_choice(
+        "Resize mode", "What one number in --resize means: the longest side, at most; the shortest side, at "
+        "most; or, with crop, the side of the centre square.", "longest", "shortest", "crop"))
     split: str | None = field(default=None, metadata=_flag(
         "Split", "Percentages for train, validation and test, such as 80/10/10 or 90/10, for rows that name "
         "no split.", r"[0-9]+(\.[0-9]+)?(/[0-9]+(\.[0-9]+)?){1,2}", "percentages such as 80/10/10 or 90/10"))
@@ -134,6 +150,14 @@ class Options:
     seed: int = field(default=0, metadata=_flag(
         "Seed", "Decides the order of the records and the splits.", "-?[0-9]{1,18}", "a whole number",
         kind=int))
+    append: bool = field(default=False, metadata=_switch(
+        "Append", "The input holds additions: the records that are there stay, and so do their flags."))
+    keep_versions: int = field(default=1, metadata=_flag(
+        "Versions to keep", "How many earlier versions of the data set stay readable.", "[0-9]{1,4}",
+        "from 0 to 9999", kind=int))
+    edits: PathName | None = field(default=None, metadata=_flag(
+        "Edits", "A CSV of decisions (image_uri, action, label) to apply on top of the input. Later runs "
+        "apply them too; none forgets them.", expected="a path or none"))
     fresh: bool = field(default=False, metadata=_switch(
         "Start afresh", "Reuse no earlier work, and no earlier label ids."))
     overwrite: bool = field(default=False, metadata=_switch(
@@ -145,12 +169,15 @@ class Options:
     cloud: bool = field(default=False, metadata=_switch(
         "Run on Dataflow", "Run on Dataflow, with the project and region of gcloud's configuration."))
     beam_args: Sequence[str] = ()
+    given: frozenset[str] = field(default=frozenset(), init=False, repr=False, compare=False)
 # fmt: on
 
     def __post_init__(self) -> None:
+        given = frozenset(name for name in FLAGS if getattr(self, name) not in (None, ""))
+        object.__setattr__(self, "given", given)
         for name, flag in FLAGS.items():
             value = getattr(self, name)
-            if value is None or value == "":
+            if name not in given:
                 if name not in DEFAULTS:
                     raise InputError(f"--{name} is required: {flag.help}")
                 object.__setattr__(self, name, DEFAULTS[name])
@@ -168,13 +195,28 @@ class Options:
             raise InputError(f"--split {self.split} must add up to 100, as 80/10/10 does.")
         if self.target_column and (self.input_dict or self.label_column not in (None, "none")):
             raise InputError("--target_column replaces labels. Drop --label_column and --input_dict.")
+        if self.append and (self.fresh or self.edits == "none"):
+            flag = "--fresh" if self.fresh else "--edits none"
+            raise InputError(f"{flag} rebuilds the data set, so it needs the whole input, without --append.")
+        if not self.append:  # which takes flags over from the data set
+            self.check_complete("records" in self.given)
+
+    def check_complete(self, knows_records: bool = True) -> None:
+        """The checks that need every flag's last value. The input may still decide on --records."""
+        if self.resize_mode != "longest" and not str(self.resize).isdecimal():
+            raise InputError(f"--resize_mode {self.resize_mode} needs one number, such as --resize 256.")
         if self.stratify and not self.split:
             raise InputError("--stratify balances the shares of --split. Add one, such as --split 80/10/10.")
-        if self.records == "embedding" and (self.resize or self.image_encoding != "jpeg"):
+        if knows_records and self.records == "embedding" and (self.resize or self.image_encoding != "jpeg"):
             raise InputError(
                 "--resize and --image_encoding apply to stored images, and none would be stored. "
                 "Add --records image or --records both."
             )
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Options":
+        """Those flags that were not given take these values."""
+        values = dict.fromkeys(FLAGS) | dict(defaults) | {name: getattr(self, name) for name in self.given}
+        return Options(**values, beam_args=self.beam_args)  # type: ignore[arg-type]
 
     @property
     def split_percentages(self) -> tuple[float, ...]:
@@ -189,7 +231,9 @@ class Options:
 
 
 FLAGS: dict[str, Flag] = {f.name: f.metadata["flag"] for f in dataclasses.fields(Options) if f.metadata}
-DEFAULTS = {f.name: f.default for f in dataclasses.fields(Options) if f.default is not dataclasses.MISSING}
+DEFAULTS = {
+    f.name: f.default for f in dataclasses.fields(Options) if f.init and f.default is not dataclasses.MISSING
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser, names: Collection[str] = FLAGS) -> None:

@@ -11,6 +11,8 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
     "unassigned": None,
 }
+# Rejections that the user asked for. They are no failures.
+EXCLUDED, FILTERED = LEFT_OUT = ("excluded", "filtered")
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 

@@ -30,7 +30,7 @@ def _work(flags, environment, fatal, log):
             note(f"change {what}")
 
     def watched(step):
-        last = -2 if step.__name__ == "delete" else -1  # a version follows the path
+        last = -2 if step.__name__ in ("delete", "move") else -1  # a version follows the path
         return lambda *args: (change(f"{step.__name__} {args[last]}"), step(*args))[1]
 
     # A local write is killed with its bytes written and not yet renamed.

@@ -134,7 +134,7 @@ def write_shard(
         nonlocal count
         for window in constrained_batches(planned, _WINDOW_BYTES, _WINDOW_RECORDS, _length, strict=False):
             data = iter(reader.read([piece for one in window for piece in one.checkpoint.pieces]))
-            index.write(b"".join([index_line(one.checkpoint, one.position[0]) for one in window]))
+            index.write(b"".join([index_line(one) for one in window]))
             count += len(window)
             for one in window:
                 yield Record.of(

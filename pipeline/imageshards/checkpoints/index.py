@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import itertools
 import json
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import google_crc32c
 from isal import igzip
@@ -20,30 +20,46 @@ from imageshards.dataset.summary import Shard
 from imageshards.errors import JobError
 from imageshards.formats import FORMATS, Damaged, tfrecord
 from imageshards.formats.framing import BROKEN_GZIP
-from imageshards.item import Checkpoint, Piece
+from imageshards.item import Checkpoint, Piece, PlannedRecord
 from imageshards.records import Record, RecordSpec, SourceSize
 
-_form_as_json = functools.lru_cache(1024)(functools.partial(json.dumps, separators=(",", ":")))
+_as_json = functools.lru_cache(4096)(functools.partial(json.dumps, separators=(",", ":")))
+_quoted = json.encoder.encode_basestring_ascii
 
 
-def index_line(checkpoint: Checkpoint, rank: int) -> bytes:
-    """A JSON list, spelled out, since an encoder takes longer to set up than to run."""
-    pieces = ",".join(
-        [f'["{p.recipe}",{p.length},{p.crc},{_form_as_json(p.form)}]' for p in checkpoint.pieces]
-    )
-    location, version = json.dumps(checkpoint.location), json.dumps(checkpoint.version)
-    size = _form_as_json(checkpoint.source_size)
-    return f'[{location},{version},"{checkpoint.digest}",{rank},[{pieces}],{size}]\n'.encode()
+class Entry(NamedTuple):
+    """A line of an index. Format 2 has no more than the pieces, and format 1 no digest or rank."""
+
+    location: str
+    version: str
+    digest: str
+    rank: int
+    pieces: list[Any]
+    source_size: list[int] | None = None
+    uri: str | None = None
+    label_ids: Sequence[int] = ()
+    extras: str = ""
+    group: str | None = None
 
 
-def index_entries(prefix: Prefix, shard_name: str) -> Iterator[list[Any]]:
-    """Each record's location, version, digest, rank and pieces."""
+def index_line(planned: PlannedRecord) -> bytes:
+    """An `Entry` as a JSON list, spelled out, since an encoder takes longer to set up than to run."""
+    found, fields = planned.checkpoint, planned.fields
+    pieces = ",".join([f'["{p.recipe}",{p.length},{p.crc},{_as_json(p.form)}]' for p in found.pieces])
+    image = f'{_quoted(found.location)},{_quoted(found.version)},"{found.digest}"'
+    group = _quoted(planned.group) if planned.group else "null"
+    row = f'{_quoted(fields.uri)},{_as_json(fields.label_ids)},"{planned.extras}",{group}'
+    return f"[{image},{planned.position[0]},[{pieces}],{_as_json(found.source_size)},{row}]\n".encode()
+
+
+def index_entries(path: str) -> Iterator[Entry]:
     try:
-        with storage.open_read(prefix.index(shard_name)) as file:
+        with storage.open_read(path) as file:
             for lines in chunked(igzip.IGzipFile(fileobj=file, mode="rb"), 2048):
                 for entry in json.loads(b"[" + b",".join(lines) + b"]"):
-                    # Format 1 has a list of pieces, each led by the location and the version.
-                    yield [*entry[0][:2], "", -1, [p[2:] for p in entry]] if type(entry[0]) is list else entry
+                    if type(entry[0]) is list:  # format 1: pieces, each led by the location and the version
+                        entry = [*entry[0][:2], "", -1, [piece[2:] for piece in entry]]
+                    yield Entry(*entry)
     except (*BROKEN_GZIP, ValueError, TypeError, LookupError) as error:
         raise Damaged(f"its index is broken ({error})") from error
 
@@ -87,16 +103,14 @@ class PreviousShard:
 
     def _listed(self) -> Iterator[Checkpoint]:
         name, offset = self.shard.name, 0
-        for number, (location, version, digest, rank, listed, *more) in enumerate(
-            index_entries(self.prefix, name)
-        ):
+        for number, line in enumerate(index_entries(self.prefix.index(name))):
             pieces = []
-            for entry in listed:
+            for entry in line.pieces:
                 if entry[0] in self.recipes:
                     pieces.append(from_entry(entry, name, offset, number))
                     offset += entry[1]
-            size = SourceSize(*more[0]) if more and more[0] else None
-            yield Checkpoint(location, version, digest, tuple(pieces), size, rank, self.shard.split)
+            size = SourceSize(*line.source_size) if line.source_size else None
+            yield Checkpoint(*line[:3], tuple(pieces), size, line.rank, self.shard.split)
 
     def _sound(self, piece: Piece, record: Record) -> tuple[Piece, bytes] | None:
         checked = data = bytes_in(record, piece)
@@ -108,10 +122,10 @@ class PreviousShard:
         return Piece(piece.recipe, len(data), google_crc32c.value(data), piece.form), data
 
     def _surviving(self) -> Iterator[tuple[Checkpoint, list[bytes]]]:
-        records = _until_damage(FORMATS[self.output_format].read(self._path, RecordSpec()))
+        records = until_damage(FORMATS[self.output_format].read(self._path, RecordSpec()))
         # Beyond the damage, a row still keeps its split.
         for checkpoint, record in zip(
-            _until_damage(self._listed()), itertools.chain(records, itertools.repeat(None)), strict=False
+            until_damage(self._listed()), itertools.chain(records, itertools.repeat(None)), strict=False
         ):
             sound = [found for piece in checkpoint.pieces if record and (found := self._sound(piece, record))]
             yield (
@@ -128,6 +142,6 @@ class PreviousShard:
             yield from (dataclasses.replace(c, pieces=s.pieces) for c, s in zip(listed, saved, strict=True))
 
 
-def _until_damage(values: Iterator[Any]) -> Iterator[Any]:
+def until_damage(values: Iterator[Any]) -> Iterator[Any]:
     with contextlib.suppress(storage.NotFound, Damaged):
         yield from values

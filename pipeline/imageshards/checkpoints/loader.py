@@ -1,17 +1,43 @@
 """Fetching and decoding a row's image, as far as earlier work does not make that needless."""
 
+import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from imageshards import storage
 from imageshards.checkpoints.moved import MovedImages
 from imageshards.checkpoints.pieces import Recipes
+from imageshards.columns import ORIGINAL_SIZE
 from imageshards.environment.workers import Allowance, Lane
 from imageshards.images.pictures import FilePicture
 from imageshards.inputs.fetching import FetchedImage, find_picture
 from imageshards.item import Checkpoint, FailedDownload, Item, Piece, quickly
-from imageshards.rows import Unusable
+from imageshards.records import SourceSize
+from imageshards.rows import FILTERED, Unusable
 
 _BYTES_TO_DECODE_A_PIXEL = 8
+# The only outcomes of a download that remove a finished record.
+_GONE = ("not_found", "opted_out", FILTERED)
+
+
+@dataclass(frozen=True)
+class SizeRules:
+    """What depends on the size of the original image."""
+
+    min_side: int | None = None
+    max_aspect_ratio: float | None = None
+    as_columns: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.min_side or self.max_aspect_ratio or self.as_columns)
+
+    def check(self, size: SourceSize) -> None:
+        short, long = sorted(size[:2])
+        shown = f"it is {size.width} by {size.height} pixels"
+        if self.min_side and short < self.min_side:
+            raise Unusable(FILTERED, f"{shown}, under --min_side {self.min_side}")
+        if self.max_aspect_ratio and long > self.max_aspect_ratio * short:
+            raise Unusable(FILTERED, f"{shown}, over --max_aspect_ratio {self.max_aspect_ratio:g}")
 
 
 @dataclass(frozen=True)
@@ -20,6 +46,7 @@ class Loader:
     recipes: Recipes
     web: storage.WebRules = storage.DEFAULT_WEB_RULES
     max_failure_ratio: float = 0
+    sizes: SizeRules = SizeRules()
 
     def lane_of(self, item: Item, storage_lane: Lane) -> Lane | None:
         """What fetching its image waits for. None if there is no waiting to hide."""
@@ -30,34 +57,63 @@ class Loader:
             return Lane(host, self.web.connections)
         return storage_lane if storage.concurrency(item.row.location) > 1 else None
 
+    def _whole(self, item: Item) -> list[Checkpoint]:
+        """Those that leave nothing to do. The newest is last: unfinished runs come after the data set."""
+        names, needs_size = self.recipes.names, bool(self.sizes)
+        return [
+            c
+            for c in item.checkpoints
+            if tuple([piece.recipe for piece in c.pieces]) == names and (c.source_size or not needs_size)
+        ]
+
+    def _finished(self, item: Item, checkpoint: Checkpoint, **made: object) -> Item:
+        if checkpoint.location != item.row.location:  # it was signed again
+            checkpoint = dataclasses.replace(checkpoint, location=item.row.location)
+        if self.sizes and (size := checkpoint.source_size):
+            self.sizes.check(size)
+            if self.sizes.as_columns:
+                made["columns"] = (*item.columns[:-2], *zip(ORIGINAL_SIZE, size, strict=False))
+        return item.with_(checkpoint=checkpoint, **made)
+
+    def _accepted_failures(self, item: Item) -> Iterator[FailedDownload]:
+        """A higher ratio says that the user accepts the last run's rejections. Otherwise they are tried."""
+        for checkpoint in item.checkpoints:
+            failure = checkpoint.failure
+            if not failure or checkpoint.location != item.row.location:
+                continue
+            same_rules = (failure.allow_private_hosts, failure.timeout) == self._web_settings()
+            may_pass_now = failure.reason == "opted_out" and self.web.own_hosts
+            if same_rules and not may_pass_now and failure.max_failure_ratio < self.max_failure_ratio:
+                yield failure
+
     def fetch(self, item: Item, allowance: Allowance) -> FetchedImage | Item:
         """An item if that is all there is to do."""
-        row, names = item.row, self.recipes.names
         if item.data is not None:
             return FetchedImage("", FilePicture(item.data))
-        # The last is the newest: work of runs that did not finish comes after the data set's.
-        whole = [c for c in item.checkpoints if tuple([piece.recipe for piece in c.pieces]) == names]
+        row, whole = item.row, self._whole(item)
         if item.checkpoints and storage.host_of(row.location):
             if whole and whole[-1].rank is None:
-                return item.with_(checkpoint=whole[-1])
-            for failure in filter(None, [c.failure for c in item.checkpoints]):
-                # A higher ratio says that the user accepts these rejections. Otherwise they are tried again.
-                same_rules = (failure.allow_private_hosts, failure.timeout) == self._web_settings()
-                if failure.max_failure_ratio < self.max_failure_ratio and same_rules:
-                    return item.rejected(failure.reason, failure.detail)
-        found = find_picture(
-            row, self.run_id, whole[-1].version if whole else None, allowance.for_file, self.web
-        )
+                return self._finished(item, whole[-1])
+            for failure in self._accepted_failures(item):
+                return item.rejected(failure.reason, failure.detail)
+        known = whole[-1].version if whole else None
+        found = find_picture(row, self.run_id, known, allowance.for_file, self.web)
         if found.picture:
             return found
         same = [checkpoint for checkpoint in whole if checkpoint.version == found.version]
-        return item.with_(checkpoint=next((c for c in same if c.rank == item.rank), same[0]))
+        return self._finished(item, next((c for c in same if c.rank == item.rank), same[0]))
 
     def decode(self, item: Item, found: FetchedImage, moved: MovedImages, allowance: Allowance) -> Item:
         picture, recipes = found.picture, self.recipes
         assert picture
-        digest = picture.digest()
-        same = (c for c in item.checkpoints if c.digest == digest or c.version == found.version)
+        digest, size = picture.digest(), picture.source_size()
+        self.sizes.check(size)
+        # Only format 1 noted no digests.
+        same = (
+            c
+            for c in item.checkpoints
+            if c.digest == digest or (not c.digest and c.version == storage.coarse(found.version))
+        )
         have: dict[str, Piece] = {}
         for piece in (*(piece for c in same for piece in c.pieces), *moved.pieces_of(digest)):
             have.setdefault(piece.recipe, piece)
@@ -68,16 +124,15 @@ class Loader:
         if recipes.image_spec and recipes.image not in have:
             image = picture.stored(recipes.image_spec)
             allowance.kept = len(image.data)
-        reused = tuple([have[name] for name in recipes.names if name in have])
         checkpoint = quickly(
             Checkpoint,
             location=item.row.location,
             version=found.version,
             digest=digest,
-            pieces=reused,
-            source_size=picture.source_size(),
+            pieces=tuple([have[name] for name in recipes.names if name in have]),
+            source_size=size,
         )
-        return item.with_(checkpoint=checkpoint, pixels=pixels, image=image)
+        return self._finished(item, checkpoint, pixels=pixels, image=image)
 
     def load(
         self, item: Item, moved: MovedImages, allowance: Allowance, found: FetchedImage | None = None
@@ -87,14 +142,22 @@ class Loader:
             fetched = fetched or self.fetch(item, allowance)
             return fetched if isinstance(fetched, Item) else self.decode(item, fetched, moved, allowance)
         except Unusable as problem:
-            item = item.rejected(problem.reason, problem.detail)
-            if not storage.host_of(item.row.location):
-                version = fetched.version if isinstance(fetched, FetchedImage) else problem.version
-                return item.with_(checkpoint=Checkpoint(item.row.location, version, "", ()))
-            failure = FailedDownload(
-                problem.reason, problem.detail, self.max_failure_ratio, *self._web_settings()
-            )
-            return item.with_(checkpoint=Checkpoint(item.row.location, "", "", (), failure=failure))
+            version = fetched.version if isinstance(fetched, FetchedImage) else problem.version
+            return self._failed(item, problem, version)
+
+    def _failed(self, item: Item, problem: Unusable, version: str) -> Item:
+        location, rejected = item.row.location, item.rejected(problem.reason, problem.detail)
+        if not storage.host_of(location) or problem.reason == FILTERED:
+            return rejected.with_(checkpoint=Checkpoint(location, version, "", ()))
+        if problem.reason not in _GONE and (whole := self._whole(item)):
+            try:
+                return self._finished(item, whole[-1], unchecked=True)
+            except Unusable as filtered:
+                return self._failed(item, filtered, version)
+        failure = FailedDownload(
+            problem.reason, problem.detail, self.max_failure_ratio, *self._web_settings()
+        )
+        return rejected.with_(checkpoint=Checkpoint(location, "", "", (), failure=failure))
 
     def _web_settings(self) -> tuple[bool, float]:
         return self.web.allow_private_hosts, self.web.timeout

@@ -30,9 +30,12 @@ class MovedImages:
         return int(digest[:12], 16) % self.files
 
     def write(self, number: int, checkpoints: Iterable[Checkpoint]) -> None:
-        lines = (
-            f"{c.digest} {json.dumps([dataclasses.astuple(p) for p in c.pieces])}\n" for c in checkpoints
-        )
+        first: dict[tuple[str, str], Piece] = {}  # of a thousand copies, one is enough
+        for checkpoint in checkpoints:
+            for piece in checkpoint.pieces:
+                key = checkpoint.digest, piece.recipe
+                first[key] = min(piece, first.get(key, piece), key=lambda one: (one.file, one.offset))
+        lines = (f"{digest} {json.dumps(dataclasses.astuple(p))}\n" for (digest, _), p in first.items())
         storage.write(storage.join(self.folder, str(number)), "".join(sorted(lines)).encode())
 
     def pieces_of(self, digest: str) -> list[Piece]:
@@ -41,5 +44,5 @@ class MovedImages:
         _, *found = (b"\n" + storage.read(storage.join(self.folder, str(number)))).split(
             f"\n{digest} ".encode()
         )
-        listed = (fields for rest in found for fields in json.loads(rest.partition(b"\n")[0]))
+        listed = (json.loads(rest.partition(b"\n")[0]) for rest in found)
         return [from_entry(fields[:4], *fields[4:]) for fields in listed]

@@ -33,7 +33,10 @@ class Recipes:
 
     @classmethod
     def of(cls, model: Model | None, preprocess: str, image_spec: ImageSpec | None) -> "Recipes":
-        image = _recipe("image", image_spec.encoding, image_spec.resize) if image_spec else ""
+        image = ""
+        if image_spec:
+            mode = [] if image_spec.mode == "longest" else [image_spec.mode]  # released recipes name none
+            image = _recipe("image", image_spec.encoding, image_spec.resize, *mode)
         if not model:
             return cls(None, "", image_spec, image)
         embedding = _recipe("embedding", model.fingerprint, model.precision, model.size, preprocess)

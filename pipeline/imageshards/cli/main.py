@@ -17,6 +17,7 @@ COMMANDS = {
     "model": "prepare a model once, into a folder that --model accepts offline",
     "inspect": "show a data set's counts, schema and first records",
     "verify": "check every shard against dataset.json",
+    "versions": "list, compare and restore the versions of a data set",
     "report": "write one HTML page on a data set's health",
     "search": "find the records nearest to an image or to some words",
     "train": "fit a classifier or a regressor on a data set's embeddings",

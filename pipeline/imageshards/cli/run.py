@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from imageshards import options, storage
 from imageshards.cli.terminal import children_muted, progress_bar, say
 from imageshards.dataset.cards import config_in_card
+from imageshards.dataset.history import history_lines
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import Summary
 from imageshards.dataset.usage import usage_lines
@@ -28,12 +29,22 @@ def _most(counts: dict[str, int], quote: bool = False) -> str:
     return ", ".join(shown) + (", and more in dataset.json" if len(counts) > 10 else "")
 
 
-def describe(summary: Summary, prefix: Prefix, seconds: float, config: str | None) -> Iterator[str]:
+def _headline(summary: Summary, seconds: float) -> str:
     counters = summary.counters
     size = sum(shard.bytes for shard in summary.shards)
     took = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     shards = counted(len(summary.shards), "shard")
-    yield f"Wrote {counted(summary.records, 'record')} to {shards} ({amount(size)}) in {took}."
+    records = counted(summary.records, "record")
+    if summary.settings.get("append") and summary.version > 1:
+        rows = counted(counters["csvRowsCount"] - summary.rejected, "row")
+        return f"Appended {rows} in {took}. The data set has {records} in {shards} ({amount(size)})."
+    return f"Wrote {records} to {shards} ({amount(size)}) in {took}."
+
+
+def describe(summary: Summary, prefix: Prefix, seconds: float, config: str | None) -> Iterator[str]:
+    counters = summary.counters
+    yield _headline(summary, seconds)
+    yield from history_lines(summary)
     yield f"  layout     {summary.layout}"
     for split in summary.splits:
         pattern = f"{prefix}-{split.name}-*" if split.name else f"{prefix}-*"
@@ -51,6 +62,8 @@ def describe(summary: Summary, prefix: Prefix, seconds: float, config: str | Non
     )
     if summary.targets:
         yield f"  targets    {', '.join(summary.targets)}"
+    if summary.edits:
+        yield f"  edits      {_most(summary.edits)}: kept in {prefix.beside('edits.csv')}"
     if summary.unknown_labels:
         yield f"  unknown    not in the dictionary, so dropped: {_most(summary.unknown_labels, quote=True)}"
     if summary.rejected:

@@ -5,6 +5,7 @@ import argparse
 from imageshards.cli.terminal import say
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import read_summary
+from imageshards.dataset.versions import earlier_versions
 from imageshards.dataset.wording import counted
 
 
@@ -24,5 +25,7 @@ def main(args: argparse.Namespace) -> int:
         say(f"{args.prefix} has {counted(len(found), 'fault')}. Run its job again to rebuild it.")
         return 1
     shards = counted(len(summary.shards), "shard")
-    say(f"{args.prefix} is whole: {counted(summary.records, 'record')} in {shards}.")
+    kept = len(earlier_versions(prefix))
+    more = f", and {counted(kept, 'earlier version')}" if kept else ""
+    say(f"{args.prefix} is whole: {counted(summary.records, 'record')} in {shards}{more}.")
     return 0

@@ -98,11 +98,11 @@ def _counts(
     return {storage.join(prefix.folder, file): json.dumps(sizes, indent=1).encode() if sizes else None}
 
 
-def files_for(prefix: Prefix, summary: Summary, previous_format: str) -> dict[str, bytes | None]:
+def files_for(prefix: Prefix, summary: Summary, previous: Summary) -> dict[str, bytes | None]:
     """By path, what to write once `summary` is the data set at `prefix`. None for a file to remove."""
-    formats = {summary.output_format, previous_format}
-    own = FORMATS[summary.output_format].side_files(record_spec(summary))
-    files: dict[str, bytes | None] = {prefix.beside(name): content for name, content in own.items()}
+    formats = {summary.output_format, previous.output_format}
+    old, own = (FORMATS[one.output_format].side_files(record_spec(one)) for one in (previous, summary))
+    files = {prefix.beside(name): own.get(name) for name in old | own}
     if not any(FORMATS[name].has_card for name in formats):
         return files
     summaries = {prefix: summary}

@@ -1,11 +1,12 @@
 """What must be known of all the rows before the first image is read, and the layout that follows from it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from imageshards import storage
-from imageshards.columns import KeptColumn, common_type, kept_columns, type_of
+from imageshards.columns import IMAGE_SIDES, ORIGINAL_SIZE, KeptColumn, common_type, kept_columns, type_of
+from imageshards.dataset.appending import Base
 from imageshards.dataset.labels import Labels
 from imageshards.dataset.plan import Plan
 from imageshards.errors import InputError
@@ -13,6 +14,7 @@ from imageshards.rows import Row
 
 MOST_LABELS = 100_000
 MOST_COLUMNS = 10_000
+RECORDS_IN_A_SHARD = {"embedding": 10_000, "image": 2_000}
 
 
 def is_plain_file(row: Row) -> bool:
@@ -22,10 +24,13 @@ def is_plain_file(row: Row) -> bool:
 
 @dataclass
 class Census:
+    rows: int = 0
+    size: int = 0  # the items: under --append, existing records may be among them
     splits: Counter[str | None] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
     columns: dict[str, str] = field(default_factory=dict)  # their types
     targets: tuple[str, ...] = ()
+    multi_label: bool = False
     lines_hash: int = 0
     plain_files: bool = True
 
@@ -33,6 +38,7 @@ class Census:
         labels, columns = self.labels, self.columns
         for row in rows:
             self.targets = self.targets or row.targets
+            self.multi_label |= len(row.labels) > 1
             for label in row.labels if with_labels else ():
                 labels[label] += 1
             for name, value in row.columns:
@@ -40,6 +46,9 @@ class Census:
                     columns[name] = common_type(kind, type_of(value, row.untyped))
 
     def add(self, other: "Census") -> "Census":
+        self.rows += other.rows
+        self.size += other.size
+        self.multi_label |= other.multi_label
         self.splits.update(other.splits)
         self.labels.update(other.labels)
         self.targets = max(self.targets, other.targets)
@@ -69,6 +78,7 @@ class Layout:
     warnings: tuple[str, ...]
     lines_hash: int
     targets: tuple[str, ...]
+    base: Base | None = None  # under --append
 
 
 @dataclass(frozen=True)
@@ -77,26 +87,42 @@ class LayoutRules:
     shards: int | None = None
     with_images: bool = False
     dictionary: tuple[str, ...] | None = None
+    original_size: bool = False
 
-    def lay_out(self, census: Census, earlier_labels: tuple[str, ...]) -> Layout:
-        # For shards of about 100 MB, with photos of an ordinary size.
-        plan = Plan.for_rows(census.splits, self.seed, self.shards, 2_000 if self.with_images else 10_000)
+    @property
+    def fill(self) -> int:
+        """The records of a shard of about 100 MB, with photos of an ordinary size."""
+        return RECORDS_IN_A_SHARD["image" if self.with_images else "embedding"]
+
+    def labels(self, census: Census, earlier: Sequence[str]) -> Labels:
         if self.dictionary is None:
-            labels = Labels.found(set(census.labels), earlier_labels)
+            return Labels.found(set(census.labels), earlier)
+        return Labels(self.dictionary, from_dictionary=True)
+
+    def columns(self, census: Census, earlier: Mapping[str, str]) -> tuple[KeptColumn, ...]:
+        sizes = ORIGINAL_SIZE * self.original_size
+        types = census.columns | dict.fromkeys(census.targets, "float64")
+        earlier = {name: kind for name, kind in earlier.items() if name not in sizes}
+        kept = kept_columns(types, (*IMAGE_SIDES * self.with_images, *sizes), earlier)
+        return (*kept, *(KeptColumn("", name, "int64") for name in sizes))
+
+    def lay_out(self, census: Census, earlier_labels: Sequence[str], base: Base | None = None) -> Layout:
+        if base:
+            base, plan = base.plan(census.splits, census.size, self.seed, self.fill)
         else:
-            labels = Labels(self.dictionary, from_dictionary=True)
-        columns = kept_columns(census.columns | dict.fromkeys(census.targets, "float64"), self.with_images)
+            plan = Plan.for_rows(census.splits, self.seed, self.shards, self.fill)
+        labels = self.labels(census, earlier_labels)
+        columns = self.columns(census, base.summary.columns if base else {})
         warnings = [
             f"Records have a field of their own called {column.source!r}, so that column is {column.name!r}."
             for column in columns
-            if column.name != column.source
+            if column.source not in ("", column.name)
         ]
-        if None in census.splits and len(census.splits) > 1:
+        if census.splits[None] and None not in plan.shards:
             warnings.append(
                 f"{census.splits[None]:,} rows name no split, and went to train. --split divides them."
             )
         warnings += sorted(labels.warnings())[:10]
         renamed = {column.source: column.name for column in columns}
         targets = tuple(renamed[name] for name in census.targets)
-        rows = census.splits.total()
-        return Layout(rows, plan, labels, columns, tuple(warnings), census.lines_hash, targets)
+        return Layout(census.rows, plan, labels, columns, tuple(warnings), census.lines_hash, targets, base)

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Collection, Iterator, Mapping
+import time
+import uuid
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from imageshards import storage
@@ -14,32 +16,24 @@ from imageshards.rows import SPLITS
 
 @dataclass(frozen=True)
 class PreviousRun:
-    """The finished data set that a run finds at its prefix. It is empty if there is none."""
+    """The finished data set that a run finds at its prefix. If there is none, its summary is empty."""
 
-    run_id: str | None = None
-    format_version: int = 0
-    output_format: str = "tfrecord"
-    shards: tuple[Shard, ...] = ()
-    labels: tuple[str, ...] = ()
-    digests: Mapping[str, str] = field(default_factory=dict)
+    summary: Summary = field(default_factory=lambda: Summary(records=0, rejected=0, labels=[], shards=[]))
+
+    @property
+    def shards(self) -> list[Shard]:
+        return self.summary.shards
 
     @functools.cached_property
     def by_name(self) -> dict[str, Shard]:
         return {shard.name: shard for shard in self.shards}
 
 
-def _summary_at(prefix: Prefix) -> Summary | None:
-    try:
-        return read_summary(prefix)
-    except (NoDataset, Unfinished):
-        return None  # nothing vouches for the shards, so they count as someone else's
-
-
 def read_previous(prefix: Prefix) -> PreviousRun:
-    if not (found := _summary_at(prefix)):
-        return PreviousRun()
-    shards, labels = tuple(found.shards), tuple(found.labels)
-    return PreviousRun(found.run_id, found.format_version, found.output_format, shards, labels, found.digests)
+    try:
+        return PreviousRun(read_summary(prefix))
+    except (NoDataset, Unfinished):
+        return PreviousRun()  # nothing vouches for the shards, so they count as someone else's
 
 
 def neighbours_shards(prefix: Prefix) -> dict[str, Prefix]:
@@ -72,9 +66,7 @@ class Occupants:
 
 def occupants(prefix: Prefix, previous: PreviousRun, output_format: str, overwrite: bool) -> Occupants:
     theirs = neighbours_shards(prefix)
-    own = {
-        shard.name for shard in previous.shards if prefix.is_shard_name(shard.name, previous.output_format)
-    }
+    own = {name for name in previous.by_name if prefix.is_shard_name(name, previous.summary.output_format)}
     found = Occupants([], [])
     for entry in prefix.matches():
         if entry.name not in theirs and (
@@ -100,8 +92,32 @@ def holder(prefix: Prefix) -> str | None:
         return None
 
 
+def started_at(run_id: str | None) -> int:
+    """In milliseconds since 1970. 0 for the ids of formats 1 and 2, which do not tell."""
+    time_part, dash, _ = (run_id or "").partition("-")
+    return int(time_part) if dash and time_part.isdecimal() else 0
+
+
+def latest_start(prefix: Prefix) -> int:
+    """Of the run that holds the prefix, and of the last that finished there."""
+    return max(started_at(holder(prefix)), started_at(read_previous(prefix).summary.run_id))
+
+
+def new_run_id(prefix: Prefix) -> str:
+    """It is later than every run's so far, even where machines' clocks disagree."""
+    try:
+        latest = latest_start(prefix)
+    except storage.StorageError:  # the launcher's checks explain it
+        latest = 0
+    return f"{max(time.time_ns() // 10**6, latest + 1)}-{uuid.uuid4().hex[:18]}"
+
+
 class Overtaken(JobError):
     """A newer job has claimed the prefix."""
+
+    @classmethod
+    def at(cls, prefix: Prefix) -> "Overtaken":
+        return cls(f"A newer job has taken over {prefix}, so this one stops and leaves the data set to it.")
 
 
 def check_claim(prefix: Prefix, run_id: str) -> None:
@@ -112,7 +128,7 @@ def check_claim(prefix: Prefix, run_id: str) -> None:
     if not storage.exists(prefix.journal):
         # It removes tmp/ when it ends. If it has ended, what was written since is ours to remove.
         storage.delete_tree(prefix.staged(run_id) if current else prefix.tmp)
-    raise Overtaken(f"A newer job has taken over {prefix}, so this one stops and leaves the data set to it.")
+    raise Overtaken.at(prefix)
 
 
 @contextlib.contextmanager

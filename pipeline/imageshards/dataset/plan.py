@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from imageshards import storage
+from imageshards.inputs.locations import turn_in_stream
 from imageshards.rows import SPLITS, Row
 
 RANKS = 1 << 64
@@ -27,6 +28,11 @@ def split_of(shard: str) -> str | None:
     return split if split in SPLITS else None
 
 
+def partitions_for(rows: int) -> int:
+    in_one = min(max(rows // _ENOUGH_PARTITIONS, _FEWEST_IN_A_PARTITION), _MOST_IN_A_PARTITION)
+    return max(1, math.ceil(rows / in_one))
+
+
 @dataclass(frozen=True)
 class Plan:
     """Partitions and shards are both ranges of ranks, so neighbours stay together."""
@@ -34,6 +40,7 @@ class Plan:
     seed: int
     shards: Mapping[str | None, int]
     partitions: int
+    mark: str = ""  # in the names of appended shards
 
     @classmethod
     def for_rows(cls, rows: Mapping[str | None, int], seed: int, shards: int | None, fill: int) -> "Plan":
@@ -42,9 +49,7 @@ class Plan:
         if None in counts and len(counts) > 1:
             counts["train"] = counts.get("train", 0) + counts.pop(None)
         chosen = {split: shards or min(_MOST_SHARDS, math.ceil(n / fill)) for split, n in counts.items()}
-        total = sum(counts.values())
-        in_a_partition = min(max(total // _ENOUGH_PARTITIONS, _FEWEST_IN_A_PARTITION), _MOST_IN_A_PARTITION)
-        return cls(seed, chosen, math.ceil(total / in_a_partition))
+        return cls(seed, chosen, partitions_for(sum(counts.values())))
 
     def partition_of(self, rank: int) -> int:
         return rank * self.partitions // RANKS
@@ -54,7 +59,7 @@ class Plan:
         rows must stay together. A stream's key is negative.
         """
         if row.stream:
-            return -1 - (rank(row.stream, 0) >> 2), row.line // _LINES_TOGETHER
+            return -1 - (rank(row.stream, 0) >> 2), turn_in_stream(row) // _LINES_TOGETHER
         host = storage.host_of(row.location) if workers_for_a_host else None
         if host and workers_for_a_host:
             return self.partitions + (
@@ -64,5 +69,5 @@ class Plan:
 
     def shard_of(self, split: str | None, rank: int) -> str:
         """A provisional name: the final one depends on which shards turn out to be empty."""
-        split = split if split in self.shards else "train"
-        return f"{split or 'all'}-{rank * self.shards[split] // RANKS:05d}"
+        split = split if split or None in self.shards else "train"
+        return f"{split or 'all'}-{self.mark}{rank * self.shards.get(split, 1) // RANKS:05d}"

@@ -59,6 +59,10 @@ class Prefix:
     def summary(self) -> str:
         return self.beside("dataset.json")
 
+    def kept(self, *names: str) -> str:
+        """A path among the files of the earlier versions."""
+        return self.beside("versions", *names)
+
     @property
     def tmp(self) -> str:
         return self.beside("tmp")

@@ -3,13 +3,14 @@
 import csv
 import io
 import math
+from collections import Counter
 from collections.abc import Iterable
 
 from imageshards import storage
 from imageshards.counts import Counts, commonest_first
-from imageshards.rows import Rejection
+from imageshards.rows import LEFT_OUT, Rejection
 
-_HEADER = b"image_uri,source,line,reason,detail\n"
+HEADER = b"image_uri,source,line,reason,detail\n"
 _ALWAYS_TOLERATED = 10
 _LINES_IN_A_CHUNK = 50_000
 _HINTS = {
@@ -17,6 +18,7 @@ _HINTS = {
     "extension.",
     "forbidden": "The job's account needs permission to read the images.",
     "private_address": "If these hosts are yours, give --allow_private_hosts.",
+    "opted_out": "If the images are your own, name their host in --own_hosts.",
     "timed_out": "--download_timeout allows longer.",
     "rate_limited": "A lower --connections_per_host may help.",
 }
@@ -38,9 +40,9 @@ def csv_lines(rejections: Iterable[Rejection]) -> bytes:
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def join_chunks(chunks: Iterable[str], path: str) -> None:
+def join_chunks(header: bytes, chunks: Iterable[str], path: str) -> None:
     with storage.create(path) as file:
-        file.write(_HEADER)
+        file.write(header)
         for chunk in chunks:
             file.write(storage.read(chunk))
 
@@ -52,15 +54,18 @@ def chunk_of(rejection: Rejection) -> tuple[bytes, int]:
     return place.encode(errors="surrogateescape"), rejection.line // _LINES_IN_A_CHUNK
 
 
-def failure(counts: Counts, max_ratio: float, listed_in: str) -> str | None:
+def failure(counts: Counts, max_ratio: float, listed_in: str, appends: bool = False) -> str | None:
     """Why the job must fail, if it must."""
-    records, rejected = counts.records.total(), counts.reasons.total()
+    faults = Counter({reason: n for reason, n in counts.reasons.items() if reason not in LEFT_OUT})
+    records, rejected = counts.accepted, faults.total()
     rows = records + rejected
-    if not rows:
+    if not rows and not counts.reasons:
         return "The input has no rows or images."
+    if not rows:
+        return None if appends else f"--edits or a filter leaves out every row. See {listed_in}."
     if records and (rejected <= _ALWAYS_TOLERATED or rejected / rows <= max_ratio):
         return None
-    (reason, count), *others = commonest_first(counts.reasons).items()
+    (reason, count), *others = commonest_first(faults).items()
     verdict = f"None of the {rows:,} rows is usable." if rows > 1 else "The one row is not usable."
     advice = "Fix them and run again."
     if records:

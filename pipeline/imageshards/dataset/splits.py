@@ -35,6 +35,8 @@ class SplitRules:
     seed: int = 0
     stratify: bool = False
     by_group: bool = False
+    # Formats 1 and 2 drew a signed URL's split from its signature too. Such a row keeps what it got.
+    keeps_signed: bool = False
 
     @property
     def needs_other_rows(self) -> bool:
@@ -47,10 +49,20 @@ class SplitRules:
         draw = rank(cohort_name(row), self.seed, b"split") * 100 / RANKS
         return SPLITS[sum(draw >= bound for bound in itertools.accumulate(self.percentages[:-1]))]
 
+    def split_for(self, item: Item) -> str | None:
+        """As far as other rows have no say."""
+        row = item.row
+        if item.existing and not row.split:
+            return item.existing.checkpoint.split
+        if self.keeps_signed and not row.split and "?" in row.uri and row.key != row.uri:
+            return next((c.split for c in item.checkpoints if c.split), None) or self.drawn(row)
+        return self.drawn(row)
+
     def assign(self, items: Sequence[Item]) -> Iterator[Item | Cohort]:
         """For rows of one `cohort_name`: those whose split is now known, and the rest to be balanced."""
         row = items[0].row
-        named = sorted({item.row.split for item in items if item.row.split}) if row.group else []
+        fixed = (self.split_for(item) for item in items if item.row.split or item.existing)
+        named = sorted(set(filter(None, fixed))) if row.group else []
         if len(named) > 1:
             raise InputError(
                 f"{row.source} puts the group {row.group!r} in both {named[0]} and {named[1]}. "
@@ -58,10 +70,10 @@ class SplitRules:
             )
         open_items = []
         for item in items:
-            if self.stratify and not (named or item.row.split):
+            if self.stratify and not (item.row.split or item.rejection) and (item.existing or not named):
                 open_items.append(item)
             else:
-                yield item.with_(split=named[0] if named else self.drawn(item.row))
+                yield item.with_(split=named[0] if named else self.split_for(item))
         if open_items:
             earlier = [c.split for item in open_items for c in item.checkpoints]
             before = Counter(sorted(filter(None, [*earlier, *(item.split for item in open_items)])))

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from imageshards import storage
 from imageshards.dataset.prefix import Prefix
@@ -11,7 +11,7 @@ from imageshards.errors import InputError, JobError
 from imageshards.formats import FORMATS
 from imageshards.records import RecordSpec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 T = TypeVar("T")
 
 
@@ -32,6 +32,8 @@ class Shard:
     crc32c: int
     index_crc32c: int | None = None
     digest: str | None = None  # of its rows and settings: an update keeps a shard whose digest stays
+    id: str | None = None  # stays when it is renamed, and names its file once only earlier versions have it
+    appended: bool = False  # it holds additions, which readers must mix with the other records
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,18 @@ class Split:
     label_counts: list[int]  # by label id
 
 
+class History(TypedDict, total=False):
+    """How the current version came about, and what the last run did with the earlier ones."""
+
+    made_by: str  # a run's id
+    restored: int  # the version that it equals
+    renamed: int  # records that count as both removed and added
+    kept: list[int]
+    kept_bytes: int  # what dropping those would free
+    dropped: list[int]
+    warnings: list[str]  # those of the summary's that are about the last run's changes
+
+
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     """The content of `dataset.json`. docs/format.md explains each field."""
@@ -49,6 +63,8 @@ class Summary:
     format_version: int = FORMAT_VERSION
     run_id: str = ""
     version: int = 1
+    changes: dict[str, int] = field(default_factory=dict)  # against the version before
+    history: History = field(default_factory=History)
     records: int
     rejected: int
     labels: list[str]
@@ -61,6 +77,7 @@ class Summary:
     layout: str | None = None  # of the input
     settings: dict[str, Any] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)  # of the rows with the settings, and of the images
+    edits: dict[str, int] = field(default_factory=dict)  # the decisions that it keeps, by what became of them
     counters: dict[str, int] = field(default_factory=dict)
     rejections: dict[str, int] = field(default_factory=dict)
     unknown_labels: dict[str, int] = field(default_factory=dict)
@@ -89,7 +106,7 @@ def _known(kind: type[T], fields: dict[str, Any]) -> T:
     return kind(**{name: value for name, value in fields.items() if name in names})
 
 
-def _parse(data: bytes, prefix: Prefix) -> Summary:
+def parse_summary(data: bytes, prefix: Prefix) -> Summary:
     try:
         fields = json.loads(data)
         if fields["format_version"] > FORMAT_VERSION:
@@ -112,7 +129,7 @@ def _parse(data: bytes, prefix: Prefix) -> Summary:
 
 def read_summary(prefix: Prefix) -> Summary:
     try:
-        return _parse(storage.read(prefix.summary), prefix)
+        return parse_summary(storage.read(prefix.summary), prefix)
     except storage.NotFound:
         if storage.exists(prefix.journal):
             raise Unfinished(

@@ -2,22 +2,25 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import PIL
 from more_itertools import map_reduce
 
-from imageshards.counts import COUNTERS, Counts, commonest_first
+from imageshards.counts import COUNTERS, SHARED_TARGET, Counts, commonest_first
 from imageshards.dataset.census import Layout
 from imageshards.dataset.degenerate import label_warnings
 from imageshards.dataset.digests import digest
+from imageshards.dataset.edits import Outcomes
 from imageshards.dataset.ownership import PreviousRun
 from imageshards.dataset.plan import split_of
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import Shard, Split, Summary, record_spec
-from imageshards.errors import InputError
+from imageshards.dataset.versions import shard_id
+from imageshards.dataset.wording import counted
+from imageshards.errors import InputError, JobError
 from imageshards.formats import FORMATS
 from imageshards.records import RecordSpec
 from imageshards.rows import SPLITS
@@ -42,7 +45,8 @@ class OutputSettings:
 
     def summed_up(self) -> str:
         """With Pillow's version, since another may read a file that this one rejects."""
-        return digest(self, PIL.__version__)
+        flags = {name: value for name, value in self.flags.items() if name != "keep_versions"}
+        return digest(dataclasses.replace(self, flags=flags), PIL.__version__)
 
     def shard_digest(self, spec: RecordSpec, rows_hash: int) -> str:
         """Two shards of one name hold the same records if this is equal."""
@@ -55,8 +59,27 @@ class OutputSettings:
 class Verdict:
     summary: Summary  # with no shards yet
     shards: dict[str, Shard]  # by provisional name. Sizes and checksums are known only of those kept
-    kept: frozenset[str]  # they are on disk already, as they should be
+    kept: Mapping[str, str]  # those that are on disk already, with the names that they have there
     unpacked: frozenset[str]  # previous shards that must be readable in any order
+
+
+def _warnings(counts: Counts) -> Iterator[str]:
+    if counts.skipped_files:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.skipped_files.items()))
+        named = ", ".join(path.rpartition("/")[2] for path in sorted(counts.skipped_names)[:3])
+        yield f"Files were skipped: {kinds}" + (f", such as {named}." if named else ".")
+    if counts.unchecked:
+        hosts = ", ".join(commonest_first(counts.unchecked, 3))
+        kept = counted(counts.unchecked.total(), "record stays as it was", "records stay as they were")
+        yield f"{kept}, since no usable answer came from {hosts}. The next run asks again."
+    shared = Counter(
+        {t: n for t, n in counts.redirects.items() if len(counts.redirected[t]) >= SHARED_TARGET}
+    )
+    for target, rows in commonest_first(shared, 3).items():
+        yield (
+            f"{rows:,} URLs, such as {min(counts.redirected[target])}, redirect to one and the same picture, "
+            "which may stand for removed images. They became records: `imageshards report` shows it."
+        )
 
 
 def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: str) -> Summary:
@@ -79,11 +102,11 @@ def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: s
         for name in (None, *SPLITS)
         if counts.records[name]
     ]
-    warnings = [*settings.warnings, *sorted(counts.warnings), *layout.warnings]
-    if counts.skipped_files:
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.skipped_files.items()))
-        named = ", ".join(path.rpartition("/")[2] for path in sorted(counts.skipped_names)[:3])
-        warnings.append(f"Files were skipped: {kinds}" + (f", such as {named}." if named else "."))
+    warnings = [*settings.warnings, *sorted(counts.warnings), *layout.warnings, *_warnings(counts)]
+    digests = {
+        "rows": digest(settings.summed_up(), layout.lines_hash),
+        "images": digest(counts.versions_hash),
+    }
     return Summary(
         run_id=run_id,
         records=counts.records.total(),
@@ -97,10 +120,7 @@ def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: s
         targets=list(layout.targets),
         layout=settings.input_layout,
         settings=dict(settings.flags),
-        digests={
-            "rows": digest(settings.summed_up(), layout.lines_hash),
-            "images": digest(counts.versions_hash),
-        },
+        digests={} if layout.base else digests,
         counters={name: counts.counters[name] for name in COUNTERS}
         | {"model_loads": len(counts.model_loads)},
         rejections=commonest_first(counts.reasons),
@@ -125,35 +145,67 @@ def final_names(prefix: Prefix, shards: Iterable[str], output_format: str) -> di
     }
 
 
-def as_it_was(summary: Summary, run_id: str) -> Verdict:
+def as_it_was(summary: Summary, settings: OutputSettings, run_id: str) -> Verdict:
     """For a run that found nothing changed."""
     counters = summary.counters | {"embedded": 0, "reused": summary.records, "model_loads": 0}
-    shards = {shard.name: shard for shard in summary.shards}
-    summary = dataclasses.replace(summary, run_id=run_id, counters=counters, shards=[])
-    return Verdict(summary, shards, frozenset(shards), frozenset())
+    shards, flags = {shard.name: shard for shard in summary.shards}, dict(settings.flags)
+    summary = dataclasses.replace(summary, run_id=run_id, counters=counters, settings=flags, shards=[])
+    return Verdict(summary, shards, {name: name for name in shards}, frozenset())
+
+
+def _with_edits(summary: Summary, outcomes: Outcomes) -> Summary:
+    """It loses the digests that would let the next run end without looking at the decisions."""
+    return dataclasses.replace(
+        summary,
+        digests={"edits": digest(outcomes.hash)},
+        edits=dict(sorted(outcomes.counts.items())),
+        warnings=[*summary.warnings, *map(redact, outcomes.warnings())],
+    )
+
+
+def _to_unpack(counts: Counts, kept: Mapping[str, str], before: Mapping[str, Shard]) -> frozenset[str]:
+    pairs = [(name, source) for name, source in counts.shard_sources if source and name not in kept]
+    readers, sources = Counter(source for _, source in pairs), Counter(name for name, _ in pairs)
+    return frozenset(
+        source
+        for name, source in pairs
+        if readers[source] > _MOST_READERS
+        or source in counts.reordered
+        # An appended shard spans all the ranks, so it would stay open from the first record to the last.
+        or (before[source].appended and sources[name] > _MOST_READERS)
+    )
 
 
 def decide(
     counts: Counts,
+    outcomes: Outcomes,
     layout: Layout,
     previous: PreviousRun,
     settings: OutputSettings,
     prefix: Prefix,
     run_id: str,
 ) -> Verdict:
-    summary = _summary(counts, layout, settings, run_id)
-    spec, before = record_spec(summary), previous.by_name
+    base, before = layout.base, previous.by_name
+    summary = _summary(base.counts().add(counts) if base else counts, layout, settings, run_id)
+    if not summary.records:
+        raise JobError("--edits leaves out every record.")
+    summary = _with_edits(summary, outcomes) if outcomes.counts else summary
+    spec, staying = record_spec(summary), base.untouched() if base else {}
     sources = map_reduce(counts.shard_sources, lambda pair: pair[0], lambda pair: pair[1], set)
-    shards, kept = {}, set()
-    for name, final in final_names(prefix, counts.shard_records, settings.output_format).items():
+    names = final_names(prefix, [*counts.shard_records, *staying], settings.output_format)
+    appended, shards = base.holds_additions(names) if base else (), {}
+    for name, final in names.items():
         content = settings.shard_digest(spec, counts.shard_hashes[name])
-        if sources.get(name) == {final} and before[final].digest == content:
-            shards[name] = before[final]
-            kept.add(name)
+        (source,) = sources[name] if len(sources.get(name, ())) == 1 else ("",)
+        # A shard is renamed only to a name that is free.
+        if source and before[source].digest == content and (source == final or final not in before):
+            staying[name] = before[source]
+        where: dict[str, Any] = {"name": final, "split": split_of(name), "appended": name in appended}
+        if name in staying:
+            shards[name] = dataclasses.replace(staying[name], id=shard_id(staying[name]), **where)
         else:
-            shards[name] = Shard(final, split_of(name), counts.shard_records[name], 0, 0, digest=content)
-    readers = Counter(source for name, source in counts.shard_sources if source and name not in kept)
-    unpacked = {
-        source for source, count in readers.items() if count > _MOST_READERS or source in counts.reordered
-    }
-    return Verdict(summary, shards, frozenset(kept), frozenset(unpacked))
+            shards[name] = Shard(
+                records=counts.shard_records[name], bytes=0, crc32c=0, digest=content, **where
+            )
+    kept = {name: shard.name for name, shard in staying.items()}
+    return Verdict(summary, shards, kept, _to_unpack(counts, kept, before))

@@ -1,17 +1,17 @@
 """Checking the files at a prefix against `dataset.json`."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 from imageshards import storage
 from imageshards.dataset.ownership import neighbours_shards
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import Shard, Summary, record_spec
+from imageshards.dataset.versions import Places, ShardFiles, current_files, earlier_versions, version_folders
 from imageshards.formats import FORMATS, Damaged
 
 
-def _shard_fault(prefix: Prefix, summary: Summary, shard: Shard) -> str | None:
-    path, index = prefix.shard(shard.name), prefix.index(shard.name)
+def _shard_fault(files: ShardFiles, summary: Summary, shard: Shard) -> str | None:
+    path, index = files
     if not (entry := storage.find(path)):
         return "missing"
     if entry.size != shard.bytes:
@@ -36,9 +36,18 @@ def _shard_fault(prefix: Prefix, summary: Summary, shard: Shard) -> str | None:
 
 def faults(prefix: Prefix, summary: Summary) -> dict[str, str]:
     """What is wrong, by file name."""
+    places, earlier = Places(prefix, summary), earlier_versions(prefix)
+    shards = {current_files(prefix, shard): (shard.name, summary, shard) for shard in summary.shards}
+    for number, version in earlier.items():
+        for shard in version.shards:
+            shards.setdefault(places.of(shard), (f"{shard.name} of version {number}", version, shard))
     with ThreadPoolExecutor(8) as pool:
-        checked = pool.map(partial(_shard_fault, prefix, summary), summary.shards)
-        found = {shard.name: fault for shard, fault in zip(summary.shards, checked, strict=True) if fault}
+        checked = pool.map(lambda files: _shard_fault(files, *shards[files][1:]), shards)
+        found = {name: fault for (name, _, _), fault in zip(shards.values(), checked, strict=True) if fault}
+    for number in set(summary.history.get("kept", ())) & set(version_folders(prefix)) - earlier.keys():
+        found[f"dataset.json of version {number}"] = "missing or damaged"
+    if summary.edits and not storage.exists(prefix.beside("edits.csv")):
+        found["edits.csv"] = "missing, and with it the decisions that later runs would apply"
     listed = {shard.name for shard in summary.shards} | neighbours_shards(prefix).keys()
     for name in (entry.name for entry in prefix.matches()):
         if prefix.is_shard_name(name, summary.output_format) and name not in listed:

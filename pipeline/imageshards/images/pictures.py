@@ -19,7 +19,7 @@ from imageshards.images.decode import (
     render,
     upright_size,
 )
-from imageshards.images.framing import Framing, Size
+from imageshards.images.framing import Box, Framing, Size
 from imageshards.records import SourceSize, StoredImage
 
 
@@ -34,12 +34,28 @@ class ModelInput:
 class ImageSpec:
     encoding: str = "jpeg"
     resize: str | None = None
+    mode: str = "longest"
 
     def size_for(self, size: Size) -> Size:
+        """Of the stored image, for an upright one of `size`."""
         if not self.resize:
             return size
         width, _, height = self.resize.partition("x")
-        return (int(width), int(height)) if height else jpeg.fit(size, int(width))
+        side = int(width)
+        if height or self.mode == "crop":
+            return side, int(height or side)
+        if self.mode == "longest":
+            return jpeg.fit(size, side)
+        scale = min(1, side / min(size))
+        return round(size[0] * scale), round(size[1] * scale)
+
+    def box_for(self, size: Size) -> Box:
+        """The part of an upright image of `size` that is stored, in its pixels: left, top, right, bottom."""
+        if self.mode != "crop":
+            return 0, 0, *size
+        side = min(size)
+        left, top = (size[0] - side) // 2, (size[1] - side) // 2
+        return left, top, left + side, top + side
 
 
 def _input_of(image: Image.Image, wanted: ModelInput) -> np.ndarray:
@@ -53,8 +69,14 @@ def rendered_input(image: Image.Image, wanted: ModelInput) -> np.ndarray:
     return _input_of(image if wanted.framing else open_image(jpeg.encode(image)), wanted)
 
 
+def _reduced(size: Size, shortest: int) -> Size | None:
+    reduced = ImageSpec(resize=str(shortest), mode="shortest").size_for(size)
+    return None if reduced == size else reduced
+
+
 def _store(image: Image.Image, storing: ImageSpec) -> StoredImage:
     if (size := storing.size_for(image.size)) != image.size:
+        image = image.crop(storing.box_for(image.size)) if storing.mode == "crop" else image
         image = image.resize(size, RESAMPLING)
     if storing.encoding == "raw":
         return StoredImage(image.tobytes(), image.height, image.width, len(image.getbands()))
@@ -130,6 +152,9 @@ class FilePicture:
             plain = (
                 turn == 1 and image.mode == "RGB" and not transform_for(image.info.get("icc_profile"), "RGB")
             )
+            if storing.mode == "crop" and size != upright:
+                # Decoded at twice the size that is needed, or else whole.
+                return _store(render(image, _reduced(upright, 2 * size[0])), storing)
             if not (plain and size == upright and storing.encoding == "jpeg"):
                 return _store(render(image, None if size == upright else size), ImageSpec(storing.encoding))
             if not self._decodes:  # the cheapest decoding that still reads every byte
@@ -175,7 +200,10 @@ class ArrayPicture:
         values = self._values.astype("<f4")
         if (size := storing.size_for(own := (values.shape[1], values.shape[0]))) != own:
             # Bilinear, since it cannot overshoot the values' range.
-            planes = (Image.fromarray(plane.copy()) for plane in values.transpose(2, 0, 1))
+            planes = (
+                Image.fromarray(plane.copy()).crop(storing.box_for(own))
+                for plane in values.transpose(2, 0, 1)
+            )
             values = np.dstack(
                 [np.asarray(plane.resize(size, Image.Resampling.BILINEAR)) for plane in planes]
             )

@@ -12,9 +12,12 @@ PADDING = ",;\t "  # a spreadsheet pads a column with its delimiter
 SHARD_NAME = re.compile(r"(.+?)(-(?:train|validation|test))?-\d{5}-of-\d{5}\.[a-z.]+")
 
 
-def _is_utf8(path: str) -> bool:
+def encoding_of_side_file(path: str, encoding: str | None) -> str | None:
+    """The lists that we write are UTF-8, whatever the --encoding of the manifest that they are given with."""
+    if not (encoding and storage.exists(path)):
+        return encoding
     with reading(path) as stream:
-        return "\ufffd" not in stream.read(1 << 24).decode(errors="replace")
+        return encoding if "\ufffd" in stream.read(1 << 24).decode(errors="replace")[:-1] else None
 
 
 def _names(path: str, encoding: str | None = None) -> tuple[str, ...]:
@@ -31,8 +34,7 @@ def _names(path: str, encoding: str | None = None) -> tuple[str, ...]:
 
 def read_dictionary(path: str, encoding: str | None = None) -> tuple[str, ...]:
     """The label on each line. A blank line holds its id, and names nothing."""
-    # Our labels.txt is UTF-8, whatever the manifest that it is given with.
-    if names := _names(path, None if encoding and storage.exists(path) and _is_utf8(path) else encoding):
+    if names := _names(path, encoding_of_side_file(path, encoding)):
         return names
     raise InputError(f"{path} has no labels. Write one on each line, or leave out --input_dict.")
 

@@ -3,10 +3,10 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from imageshards.dataset.summary import Summary
-from imageshards.options import Options
+from imageshards.options import FLAGS, Options
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -17,7 +17,8 @@ def _takes_arguments_of(make: Callable[P, Options]) -> Callable[[Callable[[Optio
 
     def decorate(function: Callable[[Options], R]) -> Callable[P, R]:
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
-            return function(make(*args, **kwargs))
+            unset: Any = dict.fromkeys(FLAGS)  # as the command line leaves them
+            return function(make(*args, **unset | kwargs))
 
         returns = inspect.signature(function).return_annotation
         functools.update_wrapper(call, function)

@@ -40,6 +40,7 @@ def complete(beam_options: PipelineOptions, options: Options, prefix: Prefix) ->
     """Fills in what can be guessed, and refuses a job that lacks the rest. It calls no service."""
     cloud = beam_options.view_as(GoogleCloudOptions)
     refuse_local_paths((f"--{name}", getattr(options, name)) for name, flag in FLAGS.items() if flag.is_path)
+    refuse_local_paths([("--edits", None if options.edits == "none" else options.edits)])
     if options.cloud:
         cloud.project = cloud.project or _gcloud_setting("project")
         cloud.region = cloud.region or _gcloud_setting("dataflow/region") or _gcloud_setting("compute/region")

@@ -5,26 +5,32 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from apache_beam.options.pipeline_options import PipelineOptions
+from more_itertools import consume
 
 from imageshards import storage
-from imageshards.checkpoints.loader import Loader
+from imageshards.checkpoints.loader import Loader, SizeRules
 from imageshards.checkpoints.parts import part_folders
 from imageshards.checkpoints.pieces import Recipes
-from imageshards.dataset import ownership
+from imageshards.dataset import appending, edits, ownership, swap
 from imageshards.dataset.census import LayoutRules
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.splits import SplitRules
+from imageshards.dataset.summary import Summary
 from imageshards.dataset.verdict import OutputSettings
 from imageshards.errors import InputError
 from imageshards.images.pictures import ImageSpec
-from imageshards.inputs import InputSettings, dictionary_for, first_rows, open_input
+from imageshards.inputs import Input, InputSettings, dictionary_for, first_rows, open_input
+from imageshards.inputs.base import NoColumns
+from imageshards.inputs.dictionary import encoding_of_side_file
 from imageshards.inputs.fetching import find_picture
 from imageshards.launch import dataflow, runners
 from imageshards.options import Options
 from imageshards.rows import Row, Unusable
+from imageshards.stages.edits import EditFiles
 from imageshards.stages.graph import Job
 from imageshards.stages.status import Run
 
+_DECISIONS_TRIED = 1000
 _IMAGES_TRIED = 12  # a job tolerates ten rejections
 
 
@@ -66,56 +72,127 @@ def _check_output(prefix: Prefix, options: Options, splits: set[str | None]) -> 
     return bool(previous.shards or part_folders(prefix)), (warning,) if others else ()
 
 
+def _data_set_at(prefix: Prefix) -> Summary | None:
+    """As the job will find it, once it has finished any swap that was decided."""
+    try:
+        summary = swap.pending_summary(prefix) or ownership.read_previous(prefix).summary
+    except storage.Forbidden:  # `_check_output` explains it
+        return None
+    return summary if summary.shards else None
+
+
+def _open_input(options: Options, own_flags: frozenset[str], prefix: Prefix) -> tuple[InputSettings, Input]:
+    settings = InputSettings.of(options, own_files=prefix.beside())
+    try:
+        source = open_input(settings)
+        if options.append:
+            first_rows(source)
+        return settings, source
+    except NoColumns:  # additions need not have the columns that the data set keeps
+        inherited = {"keep_columns", "caption_column"}.intersection(settings.column_flags) - own_flags
+        if not inherited:
+            raise
+    settings = dataclasses.replace(settings, **dict.fromkeys(inherited))  # type: ignore[arg-type]
+    return settings, open_input(settings)
+
+
+def _edit_files(options: Options, prefix: Prefix, previous: Summary | None) -> EditFiles | None:
+    if options.edits == "none":
+        return None
+    if not options.edits:
+        has_some = (previous and previous.edits) or storage.exists(prefix.beside(edits.NAME))
+        return EditFiles(None) if has_some else None
+    storage.check_path(str(options.edits), "--edits")
+    path = storage.absolute(str(options.edits))
+    encoding = encoding_of_side_file(path, options.encoding)
+    consume(edits.read_decisions(path, True, encoding), _DECISIONS_TRIED)
+    return EditFiles(path, encoding)
+
+
+def _web_rules(options: Options, connections: int, run_id: str) -> storage.WebRules:
+    return storage.WebRules(
+        options.allow_private_hosts,
+        options.download_timeout,
+        connections,
+        run_id,
+        user_agent=options.user_agent,
+        own_hosts=tuple(options.own_hosts.lower().split("+")) if options.own_hosts else (),
+    )
+
+
+def _split_rules(options: Options, previous: Summary | None) -> SplitRules:
+    drawn_alike = previous and all(previous.settings.get(n) == getattr(options, n) for n in ("split", "seed"))
+    return SplitRules(
+        options.split_percentages,
+        options.seed,
+        options.stratify,
+        by_group=bool(options.group_column),
+        keeps_signed=bool(drawn_alike and options.split),
+    )
+
+
 def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Job:
     """Makes every check that costs little, the cheapest first."""
-    settings = InputSettings.of(options, own_files=run.prefix.beside())
-    source = open_input(settings)
+    previous, own_flags = _data_set_at(run.prefix), options.given
+    base = previous if options.append else None
+    if base:
+        options = options.with_defaults(appending.inherited_flags(base))
+    settings, source = _open_input(options, own_flags, run.prefix)
+    options.check_complete()
+    flags = {name: storage.redact(v) if isinstance(v, str) else v for name, v in options.settings().items()}
     dictionary = dictionary_for(settings, source)
+    if base:
+        appending.check_flags(base, flags, None)
+        dictionary = appending.dictionary_after(base, dictionary, bool(options.input_dict))
+        flags["input_dict"] = flags["input_dict"] or base.settings.get("input_dict")
     sample = [row for row in first_rows(source) if isinstance(row, Row)]
     if runners.is_dataflow(beam_options):
         dataflow.refuse_local_paths((f"{row.source}, line {row.line}:", row.location) for row in sample)
-    splits = SplitRules(options.split_percentages, options.seed, options.stratify, bool(options.group_column))
+    splits = _split_rules(options, previous)
     has_work, warnings = _check_output(run.prefix, options, set(filter(None, map(splits.drawn, sample))))
+    edit_files = _edit_files(options, run.prefix, previous)
 
     workers = runners.worker_processes(beam_options)
     askers = min(workers or options.connections_per_host, options.connections_per_host)
-    web = storage.WebRules(
-        options.allow_private_hosts, options.download_timeout, options.connections_per_host // askers, run.id
-    )
-    if not runners.is_local(beam_options) and options.max_failure_ratio < 1 and not has_work:
+    web = _web_rules(options, options.connections_per_host // askers, run.id)
+    if not runners.is_local(beam_options) and options.max_failure_ratio < 1 and (base or not has_work):
         good_urls = tuple(filter(storage.host_of, _readable_images(sample, run.id, web)))
         web = dataclasses.replace(web, good_urls=good_urls[:5])
 
     embeds = options.records != "image"
     model = runners.choose_model(options, beam_options, run.staged("model")) if embeds else None
-    resize = str(options.resize) if options.resize else None
-    image_spec = ImageSpec(options.image_encoding, resize) if options.records != "embedding" else None
-    recipes = Recipes.of(model, options.preprocess, image_spec)
     described = model.describe() if model else None
-    encoding = image_spec.encoding if image_spec else None
-    flags = {name: storage.redact(v) if isinstance(v, str) else v for name, v in options.settings().items()}
+    if base:
+        appending.check_flags(base, flags, described)
+    image_spec = None
+    if options.records != "embedding":
+        image_spec = ImageSpec(options.image_encoding, str(options.resize or "") or None, options.resize_mode)
+    recipes = Recipes.of(model, options.preprocess, image_spec)
+    sizes = SizeRules(options.min_side, options.max_aspect_ratio, options.original_size)
     return Job(
         run=run,
         source=source,
         splits=splits,
-        layout=LayoutRules(options.seed, options.num_shards, bool(image_spec), dictionary),
-        loader=Loader(run.id, recipes, web, options.max_failure_ratio),
+        layout=LayoutRules(options.seed, options.num_shards, bool(image_spec), dictionary, sizes.as_columns),
+        loader=Loader(run.id, recipes, web, options.max_failure_ratio, sizes),
         output=OutputSettings(
-            options.output_format,
-            described,
-            encoding,
-            recipes.names,
-            flags,
-            warnings,
-            dictionary,
-            source.layout_name(),
+            output_format=options.output_format,
+            model=described,
+            image_encoding=image_spec.encoding if image_spec else None,
+            recipes=recipes.names,
+            flags=flags,
+            warnings=warnings,
+            dictionary=dictionary,
+            input_layout=source.layout_name(),
         ),
         model=model,
         engine=options.engine,
         batch_size=options.batch_size,
         processes=runners.processes_on_a_machine(beam_options),
         workers_for_a_host=None if workers == 1 else askers,
-        reuses=has_work and not options.fresh,
+        has_work=has_work,
+        appends=bool(base),
+        edits=edit_files,
         fresh=options.fresh,
         overwrite=options.overwrite,
     )

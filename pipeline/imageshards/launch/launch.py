@@ -2,13 +2,13 @@
 
 import contextlib
 import logging
-import uuid
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from imageshards import storage
 from imageshards.counts import Watcher
+from imageshards.dataset.ownership import new_run_id
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import Summary, read_summary
 from imageshards.errors import InputError, JobError
@@ -31,8 +31,9 @@ def _pipeline(beam_options: PipelineOptions) -> beam.Pipeline:
 
 def launch(options: Options, watcher: Watcher = lambda total, done: None) -> Summary | None:
     """Runs a job to its end. None if it was only handed over, as a template's launcher does."""
-    prefix, run_id = Prefix.parse(options.output_path), uuid.uuid4().hex
+    prefix = Prefix.parse(options.output_path)
     beam_options = runners.pipeline_options(options, prefix)
+    run_id = new_run_id(prefix)
     storage.temporary_folder()
     pipeline = _pipeline(beam_options)
     refusals = dataflow.explain_refusals if runners.is_dataflow(beam_options) else contextlib.nullcontext
@@ -54,5 +55,5 @@ def launch(options: Options, watcher: Watcher = lambda total, done: None) -> Sum
     summary = read_summary(prefix) if storage.exists(prefix.summary) else None
     if not summary or summary.run_id != run_id:
         raise JobError(f"The job ended as {state}, but the data set at {prefix} is not its own.")
-    watcher(rows := summary.records + summary.rejected, rows)
+    watcher(rows := summary.counters["csvRowsCount"], rows)
     return summary

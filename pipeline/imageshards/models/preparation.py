@@ -65,7 +65,7 @@ def _files_of(origin: catalog.Origin) -> dict[str, storage.Entry]:
 
 
 def _cache_key(origin: catalog.Origin, files: dict[str, storage.Entry], image_size: int | None) -> str:
-    versions = sorted((name, entry.size, entry.version) for name, entry in files.items())
+    versions = sorted((name, entry.size, storage.coarse(entry.version)) for name, entry in files.items())
     identity = repr((FORMAT_VERSION, origin.location, versions, image_size))
     return hashlib.sha256(identity.encode()).hexdigest()[:24]
 

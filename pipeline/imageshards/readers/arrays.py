@@ -39,9 +39,10 @@ def load_arrays(
     feature: Feature | None = None,
     image_size: ImageSize | None = None,
     unlabelled: Unlabelled = "skip",
+    version: int | None = None,
 ) -> Arrays:
     """A whole split in memory, in the order of the shards. The arguments are those of `load`."""
-    selection = select(prefix, split, feature, image_size, unlabelled)
+    selection = select(prefix, split, feature, image_size, unlabelled, version=version)
     selection.require_one_shape()
     (arrays,) = _batches(selection, selection.count)
     return arrays
@@ -55,10 +56,11 @@ def iter_arrays(
     feature: Feature | None = None,
     image_size: ImageSize | None = None,
     unlabelled: Unlabelled = "skip",
+    version: int | None = None,
 ) -> Iterator[Arrays]:
     """The same rows as `load_arrays`, a batch at a time, for data that does not fit in memory."""
     check_positive("batch_size", batch_size)
-    selection = select(prefix, split, feature, image_size, unlabelled)
+    selection = select(prefix, split, feature, image_size, unlabelled, version=version)
     selection.require_one_shape()
     return _batches(selection, batch_size)
 

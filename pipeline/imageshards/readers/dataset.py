@@ -2,23 +2,28 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 
 from imageshards import storage
-from imageshards.checkpoints.index import index_entries
+from imageshards.checkpoints.index import Entry, index_entries
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import NoDataset, Shard, Summary, read_summary, record_spec
+from imageshards.dataset.versions import read_version
 from imageshards.errors import InputError, JobError
 from imageshards.formats import FORMATS, Damaged
 from imageshards.readers.faults import explaining
+from imageshards.readers.finding import ShardFinder
 from imageshards.readers.survey import survey
 from imageshards.records import Record
 from imageshards.rows import split_named
 
 ALL = "all"
+T = TypeVar("T")
 
 
 def _not_as_described(path: str) -> JobError:
@@ -32,26 +37,42 @@ def _not_as_described(path: str) -> JobError:
 class Dataset:
     prefix: Prefix
     summary: Summary
-    described: bool  # by a dataset.json, and not by a survey of its shards
+    finder: ShardFinder | None  # None if there is no dataset.json, and a survey describes the shards
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> "Dataset":
+    def open(cls, path: str | os.PathLike[str], version: int | None = None) -> "Dataset":
         prefix = Prefix.parse(path)
+        if isinstance(version, bool) or not isinstance(version, Integral | None):
+            raise InputError(f"version must be a whole number, not {version!r}.")
         try:
-            summary = read_summary(prefix)
+            summary = read_summary(prefix) if version is None else read_version(prefix, int(version))
         except NoDataset:
+            if version is not None:
+                raise
             summary = None
         if summary is None:
-            return cls(prefix, survey(prefix), described=False)
-        if missing := sorted(
-            {shard.name for shard in summary.shards} - {entry.name for entry in prefix.matches()}
-        ):
+            return cls(prefix, survey(prefix), None)
+        finder = ShardFinder(prefix, summary.version)
+        present = {entry.name for entry in prefix.matches()} if version is None else set()
+        paths = (finder.files(shard).shard for shard in summary.shards if shard.name not in present)
+        if missing := sorted(path for path in paths if not storage.exists(path)):
             more = f", with {len(missing) - 1} more" if len(missing) > 1 else ""
             raise JobError(
-                f"The shard {prefix.shard(missing[0])} is missing{more}. Copy the data set again, or run its "
-                "job again."
+                f"The shard {missing[0]} is missing{more}. Copy the data set again, or run its job again."
             )
-        return cls(prefix, summary, described=True)
+        return cls(prefix, summary, finder)
+
+    @property
+    def described(self) -> bool:
+        return self.finder is not None
+
+    def read(self, shard: Shard, start: Callable[[str], Iterator[T]]) -> Iterator[T]:
+        """What `start` reads from the shard's file, wherever an update has put that."""
+        path = self.prefix.shard(shard.name)
+        with explaining(path):
+            yield from (
+                self.finder.read(shard, lambda files: start(files.shard)) if self.finder else start(path)
+            )
 
     def shards(self, split: str | None) -> list[Shard]:
         """The shards of one split, or of `ALL`. None will do where there is nothing to choose."""
@@ -70,37 +91,42 @@ class Dataset:
 
     def records(self, shard: Shard) -> Iterator[Record]:
         """A shard's records, checked against the summary so that a caller may size arrays by it."""
-        count, path = 0, self.prefix.shard(shard.name)
-        with explaining(path):
-            for record in FORMATS[self.summary.output_format].read(path, record_spec(self.summary)):
-                if (count := count + 1) > shard.records or not self._fits(record):
-                    raise _not_as_described(path)
-                yield record
+        count, path, spec = 0, self.prefix.shard(shard.name), record_spec(self.summary)
+        for record in self.read(shard, lambda found: FORMATS[self.summary.output_format].read(found, spec)):
+            if (count := count + 1) > shard.records or not self._fits(record):
+                raise _not_as_described(path)
+            yield record
         if count != shard.records:
             raise _not_as_described(path)
 
     def embeddings(self, shard: Shard) -> Iterator[np.ndarray]:
         """A shard's embeddings alone, in order, as float32 [N, D] for a few thousand records at a time."""
-        count, path = 0, self.prefix.shard(shard.name)
-        with explaining(path):
-            for vectors in FORMATS[self.summary.output_format].embeddings(path):
-                count += len(vectors)
-                yield vectors
+        count = 0
+        for vectors in self.read(shard, FORMATS[self.summary.output_format].embeddings):
+            count += len(vectors)
+            yield vectors
         if count != shard.records:
-            raise _not_as_described(path)
+            raise _not_as_described(self.prefix.shard(shard.name))
 
     def records_at(self, shard: Shard, positions: Sequence[int]) -> list[Record]:
         """Some of a shard's records, for their URIs and labels: the other fields may be absent."""
-        with explaining(path := self.prefix.shard(shard.name)):
-            found = FORMATS[self.summary.output_format].records_at(path, set(positions)) if positions else {}
+        if not positions:
+            return []
+        reader = FORMATS[self.summary.output_format].records_at
+        (found,) = self.read(shard, lambda path: iter([reader(path, set(positions))]))
         if found.keys() != set(positions):
-            raise _not_as_described(path)
+            raise _not_as_described(self.prefix.shard(shard.name))
         return [found[position] for position in positions]
 
+    def entries(self, shard: Shard) -> Iterator[Entry]:
+        """The shard's index. It ends early if that is absent or damaged."""
+        if self.finder:
+            with contextlib.suppress(JobError, Damaged):
+                yield from self.finder.read(shard, lambda files: index_entries(files.index_file))
+
     def locations(self, shard: Shard) -> Iterator[str]:
-        """Where the job found each record's image. It ends early if the index is absent or damaged."""
-        with contextlib.suppress(storage.NotFound, Damaged):
-            yield from (entry[0] for entry in index_entries(self.prefix, shard.name) if self.described)
+        """Where the job found each record's image, as far as the index tells."""
+        return (entry.location for entry in self.entries(shard))
 
     def _fits(self, record: Record) -> bool:
         summary = self.summary

@@ -23,6 +23,7 @@ def load_torch(
     transform: Callable[[Any], Any] | None = None,
     unlabelled: Unlabelled = "skip",
     columns: Sequence[str] = (),
+    version: int | None = None,
 ) -> "TorchDataset":
     """An `IterableDataset` of `(input, label)`, divided among distributed ranks and DataLoader workers.
 
@@ -38,5 +39,5 @@ def load_torch(
     if transform and image_size is not None:
         raise InputError("A transform gets the image as it is stored. Resize it there, and drop image_size.")
     return TorchDataset(
-        select(prefix, split, feature, image_size, unlabelled, columns), shuffle, seed, transform
+        select(prefix, split, feature, image_size, unlabelled, columns, version), shuffle, seed, transform
     )

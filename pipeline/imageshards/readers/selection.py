@@ -18,6 +18,7 @@ Feature = Literal["embedding", "image"]
 Unlabelled = Literal["skip", "keep"]
 ImageSize = int | tuple[int, int]
 NO_LABEL = -1
+_MOST_STRANDS = 7
 _SHUFFLE_BYTES, _SHUFFLE_RECORDS = 256 << 20, 20_000
 
 _log = logging.getLogger("imageshards")
@@ -68,6 +69,15 @@ class Selection:
         if image and image["encoding"] == "raw" and None not in image["shape"]:  # these compress very well
             stored = max(stored, math.prod(image["shape"]) * (4 if self.holds_floats else 1))
         return max(16, min(self.count, _SHUFFLE_RECORDS, int(_SHUFFLE_BYTES / max(stored, 1))))
+
+    def strands(self) -> list[list[Shard]]:
+        """The shards in groups that a shuffling reader takes from in proportion.
+
+        Any other shard is a fair sample of the first run's rows. An appended one has only later rows.
+        """
+        appended = [shard for shard in self.shards if shard.appended]
+        groups = [appended[start::_MOST_STRANDS] for start in range(_MOST_STRANDS)]
+        return list(filter(None, [[shard for shard in self.shards if not shard.appended], *groups]))
 
     def filled_columns(self, record: Record) -> dict[str, Any]:
         """With a value in the place of a missing one, since a batch cannot hold None."""
@@ -124,12 +134,13 @@ def select(
     image_size: ImageSize | None,
     unlabelled: Unlabelled,
     columns: Sequence[str] = (),
+    version: int | None = None,
 ) -> Selection:
     if feature not in (None, "embedding", "image"):
         raise InputError(f"feature must be 'embedding' or 'image', not {feature!r}.")
     if unlabelled not in ("skip", "keep"):
         raise InputError(f"unlabelled must be 'skip' or 'keep', not {unlabelled!r}.")
-    dataset = Dataset.open(prefix)
+    dataset = Dataset.open(prefix, version)
     summary, shards = dataset.summary, dataset.shards(split)
     feature = feature or ("embedding" if summary.model else "image")
     held = summary.model if feature == "embedding" else summary.image

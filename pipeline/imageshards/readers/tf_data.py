@@ -1,7 +1,7 @@
 """`imageshards.load`."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,6 @@ from imageshards.errors import InputError
 from imageshards.formats.framing import read_records
 from imageshards.formats.tfrecord import EXACT, serialise
 from imageshards.readers.dataset import Dataset
-from imageshards.readers.faults import explaining
 from imageshards.readers.selection import (
     NO_LABEL,
     Feature,
@@ -44,6 +43,7 @@ def load(
     image_size: ImageSize | None = None,
     unlabelled: Unlabelled = "skip",
     columns: Sequence[str] = (),
+    version: int | None = None,
 ) -> tf.data.Dataset:
     """The data set at `prefix`, in any format, as `(inputs, labels)` for Keras's `fit`.
 
@@ -60,12 +60,13 @@ def load(
         unlabelled: "skip" records with no label, or "keep" them with the label -1 (multi-hot: all zeros;
             a target: NaN). A data set with no label at all is read whole.
         columns: kept columns to give as well, as `(inputs, labels, {name: values})`.
+        version: an earlier version that is kept. By default the current one.
     """
     if batch_size is not None:
         check_positive("batch_size", batch_size)
     if repeat not in (True, False):
         raise InputError(f"repeat must be True or False, not {repeat!r}. For a count, use .repeat(count).")
-    selection = select(prefix, split, feature, image_size, unlabelled, columns)
+    selection = select(prefix, split, feature, image_size, unlabelled, columns, version)
     if batch_size is not None:
         selection.require_one_shape(", or batch_size=None")
 
@@ -93,43 +94,61 @@ def load(
     return examples
 
 
-def _serialised(selection: Selection, shuffle: bool, seed: int | None) -> tf.data.Dataset:
-    dataset = selection.dataset
-    paths = [dataset.prefix.shard(shard.name) for shard in selection.shards]
+def _reader(dataset: Dataset, shards: Sequence[Shard]) -> Callable[[Any], tf.data.Dataset]:
+    """Gives a shard's serialised Examples, by its number."""
+
+    def generated(steps: Callable[[Dataset, Shard], Iterator[Any]], shape: list[Any], number: Any) -> Any:
+        spec = tf.TensorSpec(shape, tf.string)
+        return tf.data.Dataset.from_generator(
+            lambda n: steps(dataset, shards[n]), args=(number,), output_signature=spec
+        )
+
     if storage.is_shared(dataset.prefix.folder) or dataset.summary.output_format != "tfrecord":
         # Through our own client, for the same credentials and retries as the job had.
-        def read(number: Any) -> tf.data.Dataset:
-            steps = tf.data.Dataset.from_generator(
-                lambda n: map(list, _steps(dataset, selection.shards[n])),
-                args=(number,),
-                output_signature=tf.TensorSpec([None], tf.string),
-            )
-            return steps.prefetch(2).unbatch()
-    else:
-        kinds = ["GZIP" if dataset.described or _is_gzip(path) else "" for path in paths]
+        return lambda number: generated(_steps, [None], number).prefetch(2).unbatch()
+    return lambda number: generated(_held_open, [2], number).flat_map(_in_file)
 
-        def read(number: Any) -> tf.data.Dataset:
-            return tf.data.TFRecordDataset(tf.gather(paths, number), tf.gather(kinds, number))
 
-    numbers = tf.data.Dataset.range(len(paths))
+def _serialised(selection: Selection, shuffle: bool, seed: int | None) -> tf.data.Dataset:
     if not shuffle:
-        return numbers.flat_map(read)
-    at_once = min(len(paths), _SHARDS_AT_ONCE)
-    return numbers.shuffle(len(paths), seed).interleave(read, at_once, num_parallel_calls=at_once)
+        return tf.data.Dataset.range(len(selection.shards)).flat_map(
+            _reader(selection.dataset, selection.shards)
+        )
+    strands, sizes = [], []
+    for shards in selection.strands():
+        at_once = 1 if shards[0].appended else min(len(shards), _SHARDS_AT_ONCE)
+        numbers = tf.data.Dataset.range(len(shards)).shuffle(len(shards), seed)
+        strands.append(
+            numbers.interleave(_reader(selection.dataset, shards), at_once, num_parallel_calls=at_once)
+        )
+        sizes.append(sum(shard.records for shard in shards))
+    weights = [size / sum(sizes) for size in sizes]
+    return tf.data.Dataset.sample_from_datasets(strands, weights, seed, rerandomize_each_iteration=True)
 
 
-def _is_gzip(path: str) -> bool:
-    return storage.read(path, 0, 3) == b"\x1f\x8b\x08"
+@tf.autograph.experimental.do_not_convert
+def _in_file(path_and_kind: Any) -> tf.data.Dataset:
+    return tf.data.TFRecordDataset(path_and_kind[0], path_and_kind[1])
 
 
-def _steps(dataset: Dataset, shard: Shard) -> Iterator[tuple[bytes, ...]]:
+def _held_open(dataset: Dataset, shard: Shard) -> Iterator[list[str]]:
+    """A name for the shard's file that no update can give to another, and its compression."""
+
+    def hold(path: str) -> Iterator[list[str]]:
+        with storage.open_read(path) as file:
+            is_gzip = os.pread(file.fileno(), 3, 0) == b"\x1f\x8b\x08"
+            yield [f"/dev/fd/{file.fileno()}", "GZIP" if is_gzip else ""]
+
+    return dataset.read(shard, hold)
+
+
+def _steps(dataset: Dataset, shard: Shard) -> Iterator[list[bytes]]:
     """A shard of any format as serialised Examples, many at a time."""
-    with explaining(path := dataset.prefix.shard(shard.name)):
-        if dataset.summary.output_format == "tfrecord":
-            examples = read_records(path)
-        else:
-            examples = (serialise(record, dataset.summary.columns) for record in dataset.records(shard))
-        yield from constrained_batches(examples, _BYTES_A_STEP, strict=False)
+    if dataset.summary.output_format == "tfrecord":
+        examples = dataset.read(shard, read_records)
+    else:
+        examples = (serialise(record, dataset.summary.columns) for record in dataset.records(shard))
+    return map(list, constrained_batches(examples, _BYTES_A_STEP, strict=False))
 
 
 def _parse(records: Any, **features: Any) -> dict[str, Any]:

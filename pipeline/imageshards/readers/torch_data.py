@@ -13,14 +13,33 @@ from imageshards.readers.selection import Selection
 from imageshards.records import Record
 
 
-def _stretch(shards: Sequence[Shard], part: int, parts: int) -> Iterator[tuple[Shard, int, int]]:
-    """One of `parts` equal stretches of the shards laid end to end, as shards with a start and a stop."""
-    total = sum(shard.records for shard in shards)
-    start, stop = part * total // parts, (part + 1) * total // parts
+def _stretch(shards: Sequence[Shard], start: int, stop: int) -> Iterator[tuple[Shard, int, int]]:
+    """Some records of the shards laid end to end, as shards with a start and a stop."""
     for shard in shards:
         if max(start, 0) < min(stop, shard.records):
             yield shard, max(start, 0), stop
         start, stop = start - shard.records, stop - shard.records
+
+
+def _apportioned(sizes: Sequence[int], count: int) -> list[int]:
+    """How many of the first `count` records come from each strand. No share falls as `count` grows."""
+    shares, rest = [], sum(sizes)
+    for size in sizes:
+        shares.append(count * size // rest)
+        count, rest = count - shares[-1], rest - size
+    return shares
+
+
+def _mixed(
+    strands: Sequence[Iterator[Record]], sizes: Sequence[int], dice: random.Random
+) -> Iterator[Record]:
+    left, numbers = list(sizes), range(len(sizes))
+    for _ in range(sum(sizes)):
+        (number,) = dice.choices(numbers, left)
+        left[number] -= 1
+        yield next(strands[number])
+    for strand in strands:
+        yield from strand  # nothing, but a shard is checked at its end
 
 
 def _shuffled(records: Iterable[Record], size: int, dice: random.Random) -> Iterator[Record]:
@@ -71,21 +90,25 @@ class TorchDataset(torch.utils.data.IterableDataset):
         rank, ranks = self._rank()
         worker = torch.utils.data.get_worker_info()
         number, workers = (worker.id, worker.num_workers) if worker else (0, 1)
-        shards = list(selection.shards)
-        if self._shuffle:  # every reader must draw the same order of shards
+        strands = selection.strands() if self._shuffle else [selection.shards]
+        for shards in strands if self._shuffle else ():  # every reader must draw the same order of shards
             random.Random(f"{self._seed}:{epoch}").shuffle(shards)
-        records: Iterable[Record] = (
-            record
-            for shard, start, stop in _stretch(shards, rank * workers + number, ranks * workers)
-            for record in islice(selection.dataset.records(shard), start, stop)
-            if selection.takes(record)
-        )
-        if self._shuffle:
-            # Without set_epoch, PyTorch's own generator makes each pass differ.
-            draw = int(torch.randint(1 << 62, ())) if epoch < 0 else epoch
-            dice = random.Random(f"{self._seed}:{draw}:{rank}:{number}")
-            records = _shuffled(records, selection.shuffle_buffer(), dice)
-        return map(self._example, records)
+        sizes = [sum(shard.records for shard in shards) for shards in strands]
+        part, parts = rank * workers + number, ranks * workers
+        starts, stops = (_apportioned(sizes, edge * sum(sizes) // parts) for edge in (part, part + 1))
+        streams = list(map(self._records, strands, starts, stops))
+        if not self._shuffle:
+            return map(self._example, filter(selection.takes, streams[0]))
+        # Without set_epoch, PyTorch's own generator makes each pass differ.
+        draw = int(torch.randint(1 << 62, ())) if epoch < 0 else epoch
+        dice = random.Random(f"{self._seed}:{draw}:{rank}:{number}")
+        shares = [stop - start for start, stop in zip(starts, stops, strict=True)]
+        records = filter(selection.takes, _mixed(streams, shares, dice) if streams[1:] else streams[0])
+        return map(self._example, _shuffled(records, selection.shuffle_buffer(), dice))
+
+    def _records(self, shards: Sequence[Shard], start: int, stop: int) -> Iterator[Record]:
+        for shard, first, last in _stretch(shards, start, stop):
+            yield from islice(self._selection.dataset.records(shard), first, last)
 
     def _example(self, record: Record) -> tuple[Any, ...]:
         selection = self._selection

@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import tempfile
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any, Generic, TypeVar
 import apache_beam as beam
 from isal import isal_zlib
 
+from imageshards.dataset.edits import Decision
 from imageshards.errors import JobError
 from imageshards.item import Checkpoint, Item, PlannedRecord
 from imageshards.rows import Rejection, Row
@@ -63,6 +65,16 @@ class Checkpoints(Block[Checkpoint]):
 @bulky
 class Rejections(Block[Rejection]):
     pass
+
+
+@bulky
+class Decisions(Block[Decision]):
+    pass
+
+
+def one_of(text: str, things: int, together: int = 16_384) -> tuple[int, int]:
+    """An address that gathers about `together` of so many `things` by a text of theirs."""
+    return zlib.crc32(text.encode(errors="surrogateescape")) % (things // together + 1), 0
 
 
 class _KeyFn(Overlapping):

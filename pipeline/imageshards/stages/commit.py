@@ -1,6 +1,7 @@
 """Claiming the prefix at the start, and putting the new data set in place at the end."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -15,8 +16,10 @@ from imageshards.dataset import ownership, swap
 from imageshards.dataset.ownership import PreviousRun
 from imageshards.dataset.summary import Shard
 from imageshards.dataset.verdict import Verdict
+from imageshards.dataset.versions import new_shard_id
 from imageshards.errors import JobError
-from imageshards.stages.base import PCollection, Stage
+from imageshards.stages.base import PCollection, Stage, as_one
+from imageshards.stages.compare import Changes
 from imageshards.stages.status import Run
 
 _STEPS_TOGETHER = 128
@@ -46,12 +49,13 @@ class Steps:
 def _measured(shard: Shard, staged: StagedShard | None) -> Shard:
     if not staged:
         return shard
-    return dataclasses.replace(
-        shard, bytes=staged.bytes, crc32c=staged.crc32c, index_crc32c=staged.index_crc32c
-    )
+    sums = {"bytes": staged.bytes, "crc32c": staged.crc32c, "index_crc32c": staged.index_crc32c}
+    return dataclasses.replace(shard, **sums, id=new_shard_id(staged.name, staged.bytes, staged.crc32c))  # type: ignore[arg-type]
 
 
-def begin(verdict: Verdict, staged: Iterable[StagedShard], overwrite: bool, run: Run) -> Iterator[Steps]:
+def begin(
+    verdict: Verdict, staged: Iterable[StagedShard], changes: Changes | None, overwrite: bool, run: Run
+) -> Iterator[Steps]:
     with run.working():
         written = {shard.name: shard for shard in staged}
         expected = {name: shard.records for name, shard in verdict.shards.items() if name not in verdict.kept}
@@ -61,7 +65,9 @@ def begin(verdict: Verdict, staged: Iterable[StagedShard], overwrite: bool, run:
             )
         shards = [_measured(shard, written.get(name)) for name, shard in verdict.shards.items()]
         names = {name: verdict.shards[name].name for name in written}
-        steps = swap.begin(run.prefix, dataclasses.replace(verdict.summary, shards=shards), names, overwrite)
+        summary = dataclasses.replace(verdict.summary, shards=shards)
+        counts = changes.counts if changes else Counter(added=summary.records)
+        steps = swap.begin(run.prefix, summary, names, counts, overwrite)
     yield from map(Steps, chunked(steps, _STEPS_TOGETHER))
 
 
@@ -97,12 +103,14 @@ class Commit(Stage[StagedShard, str]):
     """Swaps the shards in, writes `dataset.json`, and removes the work in progress. Gives the run's id."""
 
     verdict: PCollection[Verdict]
+    changes: PCollection[Changes] | None  # None if there was no data set
     overwrite: bool
     run: Run
 
     def expand(self, staged: PCollection[StagedShard]) -> PCollection[str]:
         verdict, run = self.verdict, self.run
-        steps = verdict | "Begin" >> beam.FlatMap(begin, AsIter(staged), self.overwrite, run)
+        changes = self.changes and as_one(self.changes)
+        steps = verdict | "Begin" >> beam.FlatMap(begin, AsIter(staged), changes, self.overwrite, run)
         taken = steps | "SpreadSteps" >> beam.Reshuffle() | "Swap" >> beam.Map(_take, run)
         folders = verdict | "End" >> beam.FlatMap(_end, AsIter(taken), run)
         removed = folders | "SpreadFolders" >> beam.Reshuffle() | "Remove" >> beam.Map(_remove, run)

@@ -4,17 +4,32 @@ from dataclasses import dataclass
 
 import apache_beam as beam
 
+from imageshards.checkpoints.identity import Identifier
 from imageshards.checkpoints.loader import Loader
-from imageshards.dataset.census import LayoutRules
+from imageshards.checkpoints.moved import MovedImages
+from imageshards.dataset.appending import Base
+from imageshards.dataset.census import Census, LayoutRules
 from imageshards.dataset.ownership import PreviousRun
 from imageshards.dataset.splits import SplitRules
 from imageshards.dataset.verdict import OutputSettings
 from imageshards.inputs import Input
 from imageshards.models import Model
-from imageshards.stages.base import PCollection
-from imageshards.stages.blocks import Items, Rows
+from imageshards.stages.append import CarryRecords, ChooseShards
+from imageshards.stages.base import PCollection, as_one
+from imageshards.stages.blocks import Checkpoints, Items, Rows
 from imageshards.stages.commit import ClaimOutput, Commit
+from imageshards.stages.compare import Compare
+from imageshards.stages.edits import (
+    ApplyEdits,
+    EditFiles,
+    EditsChunk,
+    ReadDecisions,
+    WriteDecisions,
+    lost_of,
+    reviewed_items,
+)
 from imageshards.stages.embed import EmbedBatches
+from imageshards.stages.follow import FollowMoves
 from imageshards.stages.judge import Judge
 from imageshards.stages.load import LoadImages
 from imageshards.stages.plan import LayOut, PlaceRows, PlanBatches
@@ -25,10 +40,11 @@ from imageshards.stages.reuse import (
     ReadCheckpoints,
     as_items,
     items_of,
+    most_images,
     unclaimed_of,
 )
 from imageshards.stages.save import SaveCheckpoints
-from imageshards.stages.splits import AssignSplits, RecallSplits, RecountSplits
+from imageshards.stages.splits import AssignSplits, RecallSplits, Recount
 from imageshards.stages.status import Run
 from imageshards.stages.unchanged import DropIf, FindUnchanged
 from imageshards.stages.write import WriteShards
@@ -49,42 +65,102 @@ class Job:
     batch_size: int
     processes: int | None  # on a machine. None means one for each core
     workers_for_a_host: int | None  # how many may ask one web host at once. None if all share a process
-    reuses: bool  # there is earlier work at the prefix, and it may be used
+    has_work: bool  # there is earlier work at the prefix
+    appends: bool  # to a data set that is there
+    edits: EditFiles | None  # None if there are no decisions
     fresh: bool
     overwrite: bool
 
+    @property
+    def reuses(self) -> bool:
+        return self.has_work and not self.fresh
+
+
+@dataclass
+class _Flow:
+    """The items, and what the stages before `LayOut` have learnt of them."""
+
+    items: PCollection[Items]
+    census: PCollection[Census]
+    images: PCollection[int] | None = None  # about how many there are, where a join must know
+    unchanged: PCollection[bool] | None = None
+    base: PCollection[Base] | None = None
+    unclaimed: PCollection[Checkpoints] | None = None
+    moved: PCollection[MovedImages] | None = None
+    decisions: PCollection[EditsChunk] | None = None
+
+
+def _find_earlier_work(
+    rows: PCollection[Rows], census: PCollection[Census], previous: PCollection[PreviousRun], job: Job
+) -> _Flow:
+    run, recipes = job.run, job.loader.recipes.names if job.reuses else ()
+    images = census | "Size" >> beam.Map(most_images, as_one(previous)) if job.has_work or job.edits else None
+    if not (images and job.has_work and (job.reuses or job.edits)):
+        return _Flow(rows | "Items" >> beam.Map(as_items), census, images)
+    sources, unchanged, base, carried = previous, None, None, None
+    if job.appends:
+        needs_all = job.splits.needs_other_rows or bool(job.edits and job.edits.given)
+        base = rows | ChooseShards(census, previous, job.layout, job.output, needs_all, run)
+        carried = base | CarryRecords(previous, recipes, run)
+    elif not job.edits:
+        unchanged = rows | FindUnchanged(census, previous, job.output.summed_up(), run)
+        rows, sources = rows | "DropRows" >> DropIf(unchanged), previous | "DropShards" >> DropIf(unchanged)
+    checkpoints = sources | ReadCheckpoints(run, recipes, with_shards=not job.appends)
+    matched = rows | FindCheckpoints(checkpoints, carried, images)
+    flow = _Flow(matched | "Items" >> beam.Map(items_of), census, images, unchanged, base)
+    if not job.appends:
+        flow.unclaimed = (
+            matched | "Unclaimed" >> beam.Map(unclaimed_of) if job.edits or job.splits.stratify else None
+        )
+        flow.moved = matched | IndexMovedImages(run, images) if job.reuses else None
+    return flow
+
+
+def _apply_earlier_decisions(flow: _Flow, previous: PCollection[PreviousRun], job: Job) -> None:
+    """A person's, and those of --stratify. Both follow an image that has moved."""
+    run, identifier, images = job.run, Identifier(job.run.id, job.loader.web), flow.images
+    keeps_splits = job.splits.stratify and job.reuses
+    if flow.unclaimed and keeps_splits:
+        flow.items = flow.items | RecallSplits(flow.unclaimed, job.splits.seed, flow.census)
+    reviewed = lost = followed = None
+    if images and job.edits:
+        decisions = previous | ReadDecisions(job.edits, run)
+        reviewed = flow.items | ApplyEdits(decisions, identifier, not job.appends, images, run)
+        flow.items = reviewed | "Reviewed" >> beam.Map(reviewed_items)
+        lost = None if job.appends else reviewed | "Lost" >> beam.Map(lost_of)
+    if images and (lost or (flow.unclaimed and keeps_splits)):
+        followed = flow.items | FollowMoves(flow.unclaimed, lost, keeps_splits, identifier, images, run)
+        flow.items = followed | "Followed" >> beam.Map(reviewed_items)
+    if images and reviewed:
+        flow.decisions = reviewed | WriteDecisions(followed, images, run)
+
 
 def build(pipeline: beam.Pipeline, job: Job) -> None:
-    run, status, recipes = job.run, job.run.status, job.loader.recipes
+    run, status, recipes, splits = job.run, job.run.status, job.loader.recipes, job.splits
+    with_labels = job.layout.dictionary is None or splits.stratify
     start: PCollection[bytes] = pipeline | "Start" >> beam.Impulse()
     previous = start | ClaimOutput(run)
     lines = start | ReadInput(job.source, status)
     rows: PCollection[Rows] = lines | "Rows" >> beam.Map(rows_of)
-    census = lines | TakeCensus(job.splits, job.layout.dictionary is None or job.splits.stratify, status)
 
-    items: PCollection[Items]
-    if job.reuses:
-        unchanged = rows | FindUnchanged(census, previous, job.output.summed_up(), run)
-        rows = rows | "DropRows" >> DropIf(unchanged)
-        sources: PCollection[PreviousRun] = previous | "DropShards" >> DropIf(unchanged)
-        matched = rows | FindCheckpoints(sources | ReadCheckpoints(run, recipes.names), census, previous)
-        items = matched | "Items" >> beam.Map(items_of)
-        moved = matched | IndexMovedImages(run, census, previous)
-        if job.splits.stratify:
-            items = items | RecallSplits(matched | beam.Map(unclaimed_of), job.splits.seed, census)
-    else:
-        items, moved, unchanged = rows | "Items" >> beam.Map(as_items), None, None
-    if job.splits.needs_other_rows:
-        items = items | AssignSplits(job.splits, census, status)
-        census = items | RecountSplits(census)
-    layout = census | LayOut(job.layout, job.fresh, previous, run)
+    flow = _find_earlier_work(rows, lines | TakeCensus(splits, with_labels, status), previous, job)
+    _apply_earlier_decisions(flow, previous, job)
+    items, census = flow.items, flow.census
+    if job.edits or job.appends:
+        census = items | "RecountRows" >> Recount(census, splits, False, with_labels, status)
+    if splits.needs_other_rows:
+        items = items | AssignSplits(splits, census, status)
+        census = items | "RecountSplits" >> Recount(census, splits, True, with_labels, status)
+    layout = census | LayOut(job.layout, job.fresh, previous, flow.base, run)
 
-    planned = items | PlaceRows(layout, job.splits) | PlanBatches(layout, job.workers_for_a_host, status)
-    batches = planned | LoadImages(job.loader, job.batch_size, job.processes, status, moved)
+    planned = items | PlaceRows(layout, splits, status) | PlanBatches(layout, job.workers_for_a_host, status)
+    batches = planned | LoadImages(job.loader, job.batch_size, job.processes, status, flow.moved)
     if job.model:
         batches = batches | EmbedBatches(job.model, job.engine, job.processes, status)
     saved = batches | SaveCheckpoints(run, recipes)
 
-    verdict = saved | Judge(lines, layout, previous, unchanged, job.output, job.loader.max_failure_ratio, run)
+    ratio = job.loader.max_failure_ratio
+    verdict = saved | Judge(lines, flow.decisions, layout, previous, flow.unchanged, job.output, ratio, run)
     shards = saved | WriteShards(verdict, previous, recipes.names, job.reuses, run)
-    _ = shards | Commit(verdict, job.overwrite, run)
+    changes = shards | Compare(verdict, previous, run) if job.has_work else None
+    _ = shards | Commit(verdict, changes, job.overwrite, run)

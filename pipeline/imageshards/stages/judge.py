@@ -1,5 +1,6 @@
 """Listing the rejections, and letting the job go on only if they are few enough."""
 
+import functools
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,14 +11,16 @@ from more_itertools import map_reduce
 
 from imageshards import storage
 from imageshards.counts import Counts
-from imageshards.dataset import ownership, rejections
+from imageshards.dataset import edits, ownership, rejections
 from imageshards.dataset.census import Layout
+from imageshards.dataset.edits import Outcomes
 from imageshards.dataset.ownership import PreviousRun
-from imageshards.dataset.summary import read_summary
 from imageshards.dataset.verdict import OutputSettings, Verdict, as_it_was, decide
+from imageshards.dataset.versions import LISTS
 from imageshards.errors import JobError
 from imageshards.stages.base import PCollection, Stage, Sum, as_one
 from imageshards.stages.blocks import Rejections
+from imageshards.stages.edits import EditsChunk
 from imageshards.stages.read import Lines
 from imageshards.stages.save import SavedBatch
 from imageshards.stages.status import Run
@@ -44,9 +47,19 @@ def _write_chunk(group: tuple[ChunkKey, Iterable[Rejections]], run: Run) -> tupl
     return key, path
 
 
+def _join_edits(chunks: Iterable[EditsChunk], run: Run) -> Outcomes:
+    ordered = sorted(chunks, key=lambda chunk: chunk.path)
+    outcomes = functools.reduce(Outcomes.add, (chunk.outcomes for chunk in ordered), Outcomes())
+    outcomes.check()
+    if ordered:
+        rejections.join_chunks(edits.HEADER, (chunk.path for chunk in ordered), run.staged(edits.NAME))
+    return outcomes
+
+
 def judge(
     counts: Counts,
     chunks: Iterable[tuple[ChunkKey, str]],
+    decisions: Iterable[EditsChunk],
     layout: Layout,
     previous: PreviousRun,
     unchanged: bool,
@@ -57,23 +70,29 @@ def judge(
     with run.working():
         ownership.check_claim(run.prefix, run.id)
         if unchanged:
-            storage.copy(run.prefix.beside("rejected.csv"), run.staged("rejected.csv"))
-            return as_it_was(read_summary(run.prefix), run.id)
-        rejections.join_chunks((path for _, path in sorted(chunks)), run.staged("rejected.csv"))
-        failed = run.prefix.beside("failed-rejected.csv")
-        if failure := rejections.failure(counts, max_failure_ratio, failed):
-            storage.move(run.staged("rejected.csv"), failed)
+            for name in LISTS:
+                if storage.exists(run.prefix.beside(name)):
+                    storage.copy(run.prefix.beside(name), run.staged(name))
+            return as_it_was(previous.summary, settings, run.id)
+        listed, failed = run.staged("rejected.csv"), run.prefix.beside("failed-rejected.csv")
+        rejections.join_chunks(rejections.HEADER, (path for _, path in sorted(chunks)), listed)
+        if failure := rejections.failure(counts, max_failure_ratio, failed, appends=bool(layout.base)):
+            storage.move(listed, failed)
             raise JobError(failure)
-        if (seen := counts.counters["csvRowsCount"] - counts.unreadable_rows) != layout.rows:
-            raise JobError(
-                f"The runner lost or repeated work: {seen:,} of {layout.rows:,} rows came through."
-            )
-        return decide(counts, layout, previous, settings, run.prefix, run.id)
+        seen, due = counts.rows + counts.carried, layout.rows + (layout.base.carried if layout.base else 0)
+        if seen != due:
+            raise JobError(f"The runner lost or repeated work: {seen:,} of {due:,} rows came through.")
+        outcomes = _join_edits(decisions, run)
+        unforeseen = previous.summary.edits and not outcomes.counts and not settings.flags.get("edits")
+        if unforeseen or (settings.flags.get("append") and previous.shards and not layout.base):
+            raise JobError(f"{run.prefix} has changed since this job was launched. Run the job again.")
+        return decide(counts, outcomes, layout, previous, settings, run.prefix, run.id)
 
 
 @dataclass(eq=False)
 class Judge(Stage[SavedBatch, Verdict]):
     lines: PCollection[Lines]
+    decisions: PCollection[EditsChunk] | None
     layout: PCollection[Layout]
     previous: PCollection[PreviousRun]
     unchanged: PCollection[bool] | None
@@ -91,6 +110,7 @@ class Judge(Stage[SavedBatch, Verdict]):
         )
         total = beam.CombineGlobally(Sum(Counts, self.run.status)).with_output_types(Counts)
         unchanged = self.unchanged is not None and as_one(self.unchanged)
-        sides = AsIter(chunks), as_one(self.layout), as_one(self.previous), unchanged
+        decisions = AsIter(self.decisions) if self.decisions else ()
+        sides = AsIter(chunks), decisions, as_one(self.layout), as_one(self.previous), unchanged
         deciding = beam.Map(judge, *sides, self.settings, self.max_failure_ratio, self.run)
         return counts | "Counts" >> beam.Flatten() | "Sum" >> total | "Decide" >> deciding

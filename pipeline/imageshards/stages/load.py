@@ -57,6 +57,9 @@ class _LoadFn(Overlapping):
         assert session
         at_once, credit = Allowance(), 3 * _QUICK_SECONDS
         for item in items:
+            if item.is_carried or item.rejection:
+                yield from self._add(item)
+                continue
             lane = loader.lane_of(item, self._storage)
             if not lane and credit > 0:
                 started = time.perf_counter()

@@ -7,22 +7,25 @@ from typing import Any
 
 import apache_beam as beam
 
-from imageshards.columns import values_of
+from imageshards.checkpoints.placing import place
 from imageshards.dataset import ownership
+from imageshards.dataset.appending import Base
 from imageshards.dataset.census import Census, Layout, LayoutRules
 from imageshards.dataset.ownership import PreviousRun
-from imageshards.dataset.plan import rank
 from imageshards.dataset.splits import SplitRules
+from imageshards.inputs.locations import turn_in_stream
 from imageshards.item import Item
 from imageshards.stages.base import PCollection, Stage, as_one
 from imageshards.stages.blocks import Items, KeyBlocks, in_order
 from imageshards.stages.status import Run, Status
 
 
-def lay_out(census: Census, previous: PreviousRun, rules: LayoutRules, fresh: bool, run: Run) -> Layout:
+def lay_out(
+    census: Census, previous: PreviousRun, base: Base | None, rules: LayoutRules, fresh: bool, run: Run
+) -> Layout:
     with run.working():
-        run.status.report_total(census.splits.total())
-        layout = rules.lay_out(census, () if fresh else previous.labels)
+        run.status.report_total(census.rows)
+        layout = rules.lay_out(census, () if fresh else previous.summary.labels, base)
         ownership.check_names(run.prefix, layout.plan.shards)
         return layout
 
@@ -32,24 +35,17 @@ class LayOut(Stage[Census, Layout]):
     rules: LayoutRules
     fresh: bool
     previous: PCollection[PreviousRun]
+    base: PCollection[Base] | None
     run: Run
 
     def expand(self, census: PCollection[Census]) -> PCollection[Layout]:
-        return census | "Decide" >> beam.Map(lay_out, as_one(self.previous), self.rules, self.fresh, self.run)
+        sides = as_one(self.previous), None if self.base is None else as_one(self.base)
+        return census | "Decide" >> beam.Map(lay_out, *sides, self.rules, self.fresh, self.run)
 
 
-def place(items: Items, layout: Layout, rules: SplitRules) -> Items:
-    plan, ids_of = layout.plan, functools.cache(layout.labels.ids_of)
-    placed = []
-    for item in items:
-        row = item.row
-        order = rank(row.key, plan.seed)
-        shard = plan.shard_of(item.split if rules.needs_other_rows else rules.drawn(row), order)
-        ids, unknown = ids_of(row.labels, row.numbered)
-        where = {"rank": order, "partition": plan.partition_of(order), "shard": shard}
-        columns = values_of(row.columns, layout.columns) if layout.columns else ()
-        placed.append(item.with_(**where, label_ids=ids, unknown_labels=tuple(unknown), columns=columns))
-    return Items(placed)
+def _place(items: Items, layout: Layout, rules: SplitRules, status: Status) -> Items:
+    with status.noting_failure():
+        return Items(list(place(items, layout, rules)))
 
 
 @dataclass(eq=False)
@@ -58,19 +54,24 @@ class PlaceRows(Stage[Items, Items]):
 
     layout: PCollection[Layout]
     rules: SplitRules
+    status: Status
 
     def expand(self, items: PCollection[Items]) -> PCollection[Items]:
-        return items | "Place" >> beam.Map(place, as_one(self.layout), self.rules)
+        return items | "Place" >> beam.Map(_place, as_one(self.layout), self.rules, self.status)
 
 
 def _address(item: Item, layout: Layout, workers_for_a_host: int | None) -> tuple[int, int]:
     return layout.plan.work_address(item.row, item.partition, workers_for_a_host)
 
 
+def _turn(item: Item) -> tuple[int, int]:
+    return turn_in_stream(item.row), item.row.line
+
+
 def _in_turn(group: tuple[int, Iterable[Any]], status: Status) -> Iterator[Items]:
     with status.noting_failure():
         for items in in_order(group[1]):
-            yield Items(sorted(items, key=Item.position if group[0] >= 0 else lambda item: (item.row.line,)))
+            yield Items(sorted(items, key=Item.position if group[0] >= 0 else _turn))
 
 
 @dataclass(eq=False)

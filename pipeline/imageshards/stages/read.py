@@ -42,7 +42,6 @@ def read_chunk(chunk: Chunk, source: Input, status: Status) -> Iterator[Lines]:
                     counts.add_rejection(value)
                 else:
                     counts.add(value)
-            counts.unreadable_rows = len(rejections)
             yield Lines(Rows(rows), Rejections(rejections), counts)
 
 
@@ -64,7 +63,8 @@ class ReadInput(Stage[bytes, Lines]):
 
 def census_of(lines: Lines, rules: SplitRules, with_labels: bool) -> Census:
     listed = list(lines.rows)
-    census = Census(lines_hash=lines_hash(listed, lines.rejections, lines.counts))
+    census = Census(rows=len(listed), size=len(listed))
+    census.lines_hash = lines_hash(listed, lines.rejections, lines.counts)
     census.plain_files = all(map(is_plain_file, listed))
     census.splits.update(map(rules.drawn, listed))
     census.add_rows(listed, with_labels)

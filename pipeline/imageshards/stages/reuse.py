@@ -1,7 +1,6 @@
 """Joining rows with what earlier runs computed for their images. Only positions are shuffled."""
 
 import dataclasses
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,9 +8,10 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsIter
-from more_itertools import chunked
+from more_itertools import chunked, map_reduce
 
 from imageshards.checkpoints import parts
+from imageshards.checkpoints.existing import updated
 from imageshards.checkpoints.index import PreviousShard
 from imageshards.checkpoints.moved import MovedImages
 from imageshards.dataset.census import Census
@@ -19,15 +19,15 @@ from imageshards.dataset.ownership import PreviousRun
 from imageshards.item import Checkpoint, Item, quickly
 from imageshards.rows import Row
 from imageshards.stages.base import PCollection, Stage, as_one, bulky
-from imageshards.stages.blocks import Checkpoints, Items, KeyBlocks, Rows
+from imageshards.stages.blocks import Checkpoints, Items, KeyBlocks, Rows, one_of
 from imageshards.stages.status import Run
+from imageshards.storage import unsigned
 
-_ROWS_IN_A_JOIN = 16_384
 _CHECKPOINTS_IN_A_BLOCK = 2048
 
 
 def previous_shard(previous: PreviousRun, run: Run, recipes: tuple[str, ...], name: str) -> PreviousShard:
-    versions = previous.output_format, previous.format_version
+    versions = previous.summary.output_format, previous.summary.format_version
     return PreviousShard(run.prefix, previous.by_name[name], *versions, recipes)
 
 
@@ -35,9 +35,12 @@ def previous_shards(previous: PreviousRun, run: Run, recipes: tuple[str, ...]) -
     return [previous_shard(previous, run, recipes, name) for name in previous.by_name]
 
 
-def _sources(previous: PreviousRun, run: Run, recipes: tuple[str, ...]) -> list[PreviousShard | str]:
+def _sources(
+    previous: PreviousRun, run: Run, recipes: tuple[str, ...], with_shards: bool
+) -> list[PreviousShard | str]:
     with run.working():
-        return [*previous_shards(previous, run, recipes), *parts.part_folders(run.prefix)]
+        shards = previous_shards(previous, run, recipes) if with_shards else []
+        return [*shards, *(parts.part_folders(run.prefix) if recipes else ())]
 
 
 def _files(source: PreviousShard | str, run: Run) -> Iterator[PreviousShard | list[str]]:
@@ -49,6 +52,8 @@ def _scan(source: PreviousShard | list[str], run: Run) -> Iterator[Checkpoints]:
     with run.working():
         if isinstance(source, PreviousShard):
             found = source.checkpoints()
+            if not source.recipes:
+                found = (dataclasses.replace(one, version="", split=None) for one in found)
         else:
             found = (checkpoint for path in source for checkpoint in parts.scan_part(path))
         yield from map(Checkpoints, chunked(found, _CHECKPOINTS_IN_A_BLOCK))
@@ -56,15 +61,19 @@ def _scan(source: PreviousShard | list[str], run: Run) -> Iterator[Checkpoints]:
 
 @dataclass(eq=False)
 class ReadCheckpoints(Stage[PreviousRun, Checkpoints]):
-    """Those in the previous run's shards, and in the parts of runs that did not finish."""
+    """Those in the previous run's shards, and in the parts of runs that did not finish.
+
+    With no recipes, they tell only which image was where.
+    """
 
     run: Run
     recipes: tuple[str, ...]
+    with_shards: bool
 
     def expand(self, previous: PCollection[PreviousRun]) -> PCollection[Checkpoints]:
         return (
             previous
-            | "ListFolders" >> beam.FlatMap(_sources, self.run, self.recipes)
+            | "ListFolders" >> beam.FlatMap(_sources, self.run, self.recipes, self.with_shards)
             | "SpreadFolders" >> beam.Reshuffle()
             | "ListFiles" >> beam.FlatMap(_files, self.run)
             | "SpreadFiles" >> beam.Reshuffle()
@@ -79,12 +88,12 @@ class MatchedRows:
     unclaimed: Checkpoints  # no row has their location
 
 
-def _most_images(census: Census, previous: PreviousRun) -> int:
-    return max(census.splits.total(), sum(shard.records for shard in previous.shards))
+def most_images(census: Census, previous: PreviousRun) -> int:
+    return max(census.rows, previous.summary.records)
 
 
-def _by_location(value: Row | Checkpoint, images: int) -> tuple[int, int]:
-    return zlib.crc32(value.location.encode(errors="surrogateescape")) % (images // _ROWS_IN_A_JOIN + 1), 0
+def _by_location(value: Row | Checkpoint | Item, images: int) -> tuple[int, int]:
+    return one_of(unsigned(value.row.location if isinstance(value, Item) else value.location), images)
 
 
 def _preference(checkpoint: Checkpoint) -> tuple[Any, ...]:
@@ -92,27 +101,38 @@ def _preference(checkpoint: Checkpoint) -> tuple[Any, ...]:
     return checkpoint.rank is None, [(piece.file, piece.offset) for piece in checkpoint.pieces]
 
 
+def _distinct(checkpoints: list[Checkpoint]) -> tuple[Checkpoint, ...]:
+    """An image that is listed a thousand times needs only one of its checkpoints."""
+    if len(checkpoints) < 2:
+        return tuple(checkpoints)
+    ordered = sorted(checkpoints, key=_preference, reverse=True)
+    kinds = {
+        (c.version, c.digest, c.rank, c.split, c.failure, *(p.recipe for p in c.pieces)): c for c in ordered
+    }
+    return tuple(sorted(kinds.values(), key=_preference))
+
+
+def _with_carried(items: list[Item], carried: list[Item]) -> list[Item]:
+    records = map_reduce(carried, lambda item: unsigned(item.row.location))
+    joined: list[Item] = []
+    for location, some in map_reduce(items, lambda item: unsigned(item.row.location)).items():
+        joined += updated(some, records.pop(location)) if location in records else some
+    return joined + [item for some in records.values() for item in some]
+
+
 def join(group: tuple[int, Iterable[Any]]) -> MatchedRows:
-    rows: list[Row] = []
-    found: dict[str, list[Checkpoint]] = defaultdict(list)
+    by_kind: dict[type, list[Any]] = defaultdict(list)
     for block in group[1]:
-        if isinstance(block, Rows):
-            rows.extend(block)
-        else:
-            for checkpoint in block:
-                found[checkpoint.location].append(checkpoint)
-    known = {}
-    for location, some in found.items():
-        if len(some) > 1:  # an image that is listed a thousand times needs only one of its checkpoints
-            some.sort(key=_preference, reverse=True)
-            kinds = {(c.version, c.rank, c.split, c.failure, *(p.recipe for p in c.pieces)): c for c in some}
-            some = sorted(kinds.values(), key=_preference)
-        known[location] = tuple(some)
-    unclaimed = known.keys() - {row.location for row in rows}
-    return MatchedRows(
-        Items([quickly(Item, row=row, checkpoints=known.get(row.location, ())) for row in rows]),
-        Checkpoints([c for location in unclaimed for c in known[location] if c.digest and c.pieces]),
-    )
+        by_kind[type(block)].extend(block)
+    known = map_reduce(by_kind[Checkpoints], lambda one: unsigned(one.location), reducefunc=_distinct)
+    locations = [unsigned(row.location) for row in by_kind[Rows]]
+    items = [
+        quickly(Item, row=row, checkpoints=known.get(location, ()))
+        for row, location in zip(by_kind[Rows], locations, strict=True)
+    ]
+    unclaimed = [c for location in known.keys() - set(locations) for c in known[location] if c.digest]
+    items = _with_carried(items, by_kind[Items]) if by_kind[Items] else items
+    return MatchedRows(Items(items), Checkpoints(unclaimed))
 
 
 def items_of(matched: MatchedRows) -> Items:
@@ -126,24 +146,21 @@ def as_items(rows: Rows) -> Items:
 @dataclass(eq=False)
 class FindCheckpoints(Stage[Rows, MatchedRows]):
     checkpoints: PCollection[Checkpoints]
-    census: PCollection[Census]
-    previous: PCollection[PreviousRun]
+    carried: PCollection[Items] | None  # under --append
+    images: PCollection[int]  # about how many there are
 
     def expand(self, rows: PCollection[Rows]) -> PCollection[MatchedRows]:
-        images = self.census | "Size" >> beam.Map(_most_images, as_one(self.previous))
-        both = (
-            rows | "Rows" >> KeyBlocks(_by_location, images),
-            self.checkpoints | "Checkpoints" >> KeyBlocks(_by_location, images),
-        )
-        return both | beam.Flatten() | beam.GroupByKey() | "Join" >> beam.Map(join)
+        inputs: dict[str, Any] = {"Rows": rows, "Checkpoints": self.checkpoints, "Carried": self.carried}
+        keyed = [each | name >> KeyBlocks(_by_location, self.images) for name, each in inputs.items() if each]
+        return keyed | beam.Flatten() | beam.GroupByKey() | "Join" >> beam.Map(join)
 
 
 def unclaimed_of(matched: MatchedRows) -> Checkpoints:
     return matched.unclaimed
 
 
-def _table(census: Census, previous: PreviousRun, run: Run) -> MovedImages:
-    return MovedImages.for_at_most(_most_images(census, previous), run.staged("moved"))
+def _table(images: int, run: Run) -> MovedImages:
+    return MovedImages.for_at_most(images, run.staged("moved"))
 
 
 def _by_digest(checkpoint: Checkpoint, table: MovedImages) -> tuple[int, int]:
@@ -163,11 +180,10 @@ def _filled(table: MovedImages, written: Iterable[int]) -> MovedImages:
 @dataclass(eq=False)
 class IndexMovedImages(Stage[MatchedRows, MovedImages]):
     run: Run
-    census: PCollection[Census]
-    previous: PCollection[PreviousRun]
+    images: PCollection[int]
 
     def expand(self, matched: PCollection[MatchedRows]) -> PCollection[MovedImages]:
-        table = self.census | "Size" >> beam.Map(_table, as_one(self.previous), self.run)
+        table = self.images | "Size" >> beam.Map(_table, self.run)
         groups = matched | beam.Map(unclaimed_of) | KeyBlocks(_by_digest, table) | beam.GroupByKey()
         written = groups | "Write" >> beam.Map(_write, as_one(table), self.run)
         return table | "List" >> beam.Map(_filled, AsIter(written))

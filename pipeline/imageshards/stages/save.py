@@ -1,21 +1,22 @@
 """Saving each batch's new work as a part, and describing the records that it will become."""
 
 import time
-from collections import Counter, defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import apache_beam as beam
+from more_itertools import map_reduce
 
 from imageshards import storage
 from imageshards.checkpoints.parts import write_part
 from imageshards.checkpoints.pieces import Recipes, piece_of
+from imageshards.checkpoints.tally import count_records, count_rows, plan_record
 from imageshards.counts import Counts
 from imageshards.dataset import ownership
-from imageshards.dataset.digests import hash_of, record_hash
-from imageshards.dataset.plan import split_of
-from imageshards.item import Checkpoint, Item, PlannedRecord, quickly
+from imageshards.item import Checkpoint, Item
+from imageshards.rows import LEFT_OUT
 from imageshards.stages.base import Overlapping, PCollection, Stage, bulky
 from imageshards.stages.blocks import PlannedRecords, Rejections
 from imageshards.stages.load import Batch
@@ -30,29 +31,6 @@ class SavedBatch:
     slices: list[tuple[str, PlannedRecords]]  # by shard, records of one partition
     rejections: Rejections
     counts: Counts
-
-
-def count_rows(items: Sequence[Item], counts: Counts) -> None:
-    """The 2017 recipe's counts of labels, which include rows whose image is then rejected."""
-    for (ids, unknown), rows in Counter([(item.label_ids, item.unknown_labels) for item in items]).items():
-        counts.unknown_labels.update(dict.fromkeys(unknown, rows))
-        counts.counters.update(
-            labelsCount=rows * len(ids), unknown_label=rows * len(unknown), unlabeled_image=rows * (not ids)
-        )
-
-
-def count_records(items: Sequence[Item], recipes: Recipes, counts: Counts) -> None:
-    counts.counters.update(
-        csvRowsCount=len(items), existingFile=len(items), embedding_good=len(items) * bool(recipes.embedding)
-    )
-    for (shard, ids), records in Counter([(item.shard, item.label_ids) for item in items]).items():
-        counts.shard_records[shard] += records
-        counts.records[split := split_of(shard)] += records
-        counts.labels.update({(split, label): records for label in ids or (None,)})
-        counts.multi_label |= len(ids) > 1
-    for item in items:
-        if item.row.targets and None not in map(dict(item.row.columns).get, item.row.targets):
-            counts.labels[split_of(item.shard), None] -= 1  # its targets stand for a label
 
 
 def _write_new_work(items: Sequence[Item], run: Run, recipes: Recipes) -> dict[int, Checkpoint]:
@@ -73,37 +51,18 @@ def _write_new_work(items: Sequence[Item], run: Run, recipes: Recipes) -> dict[i
 def save(batch: Batch, run: Run, recipes: Recipes) -> SavedBatch:
     counts = Counts(model_loads={batch.model_load} if batch.model_load else set())
     written = _write_new_work(batch.items, run, recipes)
-    slices: dict[tuple[str, int], list[PlannedRecord]] = defaultdict(list)
-    rejections, records, forms = [], [], set()
+    planned, rejections = [], []
     for number, item in enumerate(batch.items):
-        checkpoint = item.checkpoint
-        counts.versions_hash += hash_of(item.row.location, checkpoint.version if checkpoint else "")
-        if item.rejection:
-            rejections.append(item.rejection)
-            counts.add_rejection(item.rejection)
+        if not item.rejection:
+            planned.append((item, plan_record(item, written.get(number), counts)))
             continue
-        assert checkpoint
-        counts.counters["embedded"] += item.embedding is not None
-        counts.counters["reused"] += bool(checkpoint.pieces) and item.embedding is None
-        for piece in checkpoint.pieces:
-            counts.shard_sources.add((item.shard, "" if piece.record is None else piece.file))
-            if piece.record is not None and not any(
-                c.rank == item.rank and piece in c.pieces for c in item.checkpoints
-            ):
-                counts.reordered.add(piece.file)
-        if number in written:
-            checkpoint = checkpoint.with_pieces([*checkpoint.pieces, *written[number].pieces])
-        forms.update([piece.form for piece in checkpoint.pieces if piece.kind == "image"])
-        records.append(item)
-        planned = quickly(
-            PlannedRecord, fields=item.row_fields(), checkpoint=checkpoint, position=item.position()
-        )
-        counts.shard_hashes[item.shard] += record_hash(planned)
-        slices[item.shard, item.partition].append(planned)
-    for form in forms:
-        counts.add_form(form)
-    count_rows(batch.items, counts)
-    count_records(records, recipes, counts)
+        rejections.append(item.rejection)
+        counts.add_rejection(item.rejection)
+        if item.fallback and item.rejection.reason not in LEFT_OUT:
+            planned.append((item.fallback, plan_record(item.fallback, None, counts)))
+    count_rows(batch.items, bool(recipes.embedding), counts)
+    count_records(batch.items, planned, counts)
+    slices = map_reduce(planned, lambda pair: (pair[0].shard, pair[0].partition), lambda pair: pair[1])
     blocks = [(shard, PlannedRecords(some, partition)) for (shard, partition), some in slices.items()]
     return SavedBatch(blocks, Rejections(rejections), counts)
 
@@ -124,7 +83,7 @@ class _SaveFn(Overlapping):
     def _save(self, batch: Batch) -> SavedBatch:
         with self._run.working():
             saved = save(batch, self._run, self._recipes)
-        self.status.report_done(len(batch.items))
+        self.status.report_done(saved.counts.rows)
         return saved
 
     def take(self, batch: Batch, _: None) -> Iterator[SavedBatch]:

@@ -10,7 +10,10 @@ from typing import Any
 import apache_beam as beam
 from more_itertools import chunked, map_reduce
 
+from imageshards.checkpoints.placing import is_addition
+from imageshards.columns import MODEL_LABELLED
 from imageshards.dataset.census import Census
+from imageshards.dataset.edits import LABEL
 from imageshards.dataset.plan import rank
 from imageshards.dataset.splits import Cohort, SplitRules, cohort_name
 from imageshards.item import Checkpoint, Item
@@ -36,7 +39,7 @@ class PartlySplit:
 
 def _by_rank(value: Item | Checkpoint, census: Census, seed: int) -> tuple[int, int]:
     number = rank(value.row.key, seed) if isinstance(value, Item) else value.rank or 0
-    return number % (census.splits.total() // _ROWS_TOGETHER + 1), 0
+    return number % (census.size // _ROWS_TOGETHER + 1), 0
 
 
 def recall(group: tuple[int, Iterable[Any]], seed: int) -> Items:
@@ -64,7 +67,7 @@ class RecallSplits(Stage[Items, Items]):
 
 
 def _by_cohort(item: Item, census: Census) -> tuple[int, int]:
-    return rank(cohort_name(item.row), 0, b"cohort") % (census.splits.total() // _ROWS_TOGETHER + 1), 0
+    return rank(cohort_name(item.row), 0, b"cohort") % (census.size // _ROWS_TOGETHER + 1), 0
 
 
 def assign(group: tuple[int, Iterable[Any]], rules: SplitRules, status: Status) -> PartlySplit:
@@ -87,7 +90,7 @@ def _cohorts(partly: PartlySplit) -> Cohorts:
 
 def _by_label(cohort: Cohort, census: Census) -> tuple[int, int]:
     label = cohort.label(census.labels)
-    rows = census.labels[label] if label else census.splits.total() - census.labels.total()
+    rows = census.labels[label] if label else census.size - census.labels.total()
     return rank(label, cohort.draw % (max(rows, 0) // _ROWS_TOGETHER + 1)) >> 1, 0
 
 
@@ -111,20 +114,38 @@ class AssignSplits(Stage[Items, Items]):
         return (partly | beam.Map(_items), balanced) | beam.Flatten()
 
 
-def _splits(items: Items) -> Census:
+def _count(items: Items, rules: SplitRules, are_assigned: bool, with_labels: bool) -> Census:
     census = Census()
-    census.splits.update(item.split for item in items)
+    for item in items:
+        census.size += 1
+        split = item.split if are_assigned else rules.split_for(item)
+        if is_addition(item, split):
+            census.splits[split] += 1
+        if with_labels and not item.rejection:
+            census.labels.update(item.row.labels)
+        if item.action == LABEL and MODEL_LABELLED in dict(item.row.columns):
+            census.columns[MODEL_LABELLED] = "bool"
     return census
 
 
 def _corrected(recount: Census, census: Census) -> Census:
-    return dataclasses.replace(census, splits=recount.splits)
+    columns = recount.columns | census.columns
+    return dataclasses.replace(
+        census, size=recount.size, splits=recount.splits, labels=recount.labels, columns=columns
+    )
 
 
 @dataclass(eq=False)
-class RecountSplits(Stage[Items, Census]):
+class Recount(Stage[Items, Census]):
+    """The census again, after a stage that has changed the rows' labels or splits."""
+
     census: PCollection[Census]
+    rules: SplitRules
+    are_assigned: bool
+    with_labels: bool
+    status: Status
 
     def expand(self, items: PCollection[Items]) -> PCollection[Census]:
-        total = beam.CombineGlobally(Sum(Census, Status())).with_output_types(Census)
-        return items | beam.Map(_splits) | "Sum" >> total | beam.Map(_corrected, as_one(self.census))
+        counted = items | beam.Map(_count, self.rules, self.are_assigned, self.with_labels)
+        total = beam.CombineGlobally(Sum(Census, self.status)).with_output_types(Census)
+        return counted | "Sum" >> total | beam.Map(_corrected, as_one(self.census))

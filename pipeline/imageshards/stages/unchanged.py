@@ -21,7 +21,9 @@ from imageshards.stages.status import Run
 
 def _same_rows(census: Census, previous: PreviousRun, settings: str, run: Run) -> bool:
     with run.working():
-        same = census.plain_files and previous.digests.get("rows") == digest(settings, census.lines_hash)
+        same = census.plain_files and previous.summary.digests.get("rows") == digest(
+            settings, census.lines_hash
+        )
         return same and storage.exists(run.prefix.beside("rejected.csv"))
 
 
@@ -51,7 +53,9 @@ def _is_whole(shard: PreviousShard, run: Run) -> bool:
 
 
 def _decide(same_rows: bool, hashes: Iterable[str], whole: Iterable[bool], previous: PreviousRun) -> bool:
-    return same_rows and all(whole) and previous.digests.get("images") == digest(sum(map(int, hashes)))
+    return (
+        same_rows and all(whole) and previous.summary.digests.get("images") == digest(sum(map(int, hashes)))
+    )
 
 
 @dataclass(eq=False)

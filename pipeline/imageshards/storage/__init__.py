@@ -1,5 +1,6 @@
 """Files by path, wherever they are kept. Writes are atomic, and passing errors are retried."""
 
+import contextlib
 import fnmatch
 import functools
 import os
@@ -31,7 +32,8 @@ from imageshards.storage.base import (
     WebRules,
     redact,
 )
-from imageshards.storage.local import Disk, temporary_folder
+from imageshards.storage.local import Disk, coarse, temporary_folder
+from imageshards.storage.signatures import unsigned
 
 __all__ = [
     "DEFAULT_WEB_RULES",
@@ -43,8 +45,10 @@ __all__ = [
     "StorageError",
     "TooLarge",
     "WebRules",
+    "coarse",
     "redact",
     "temporary_folder",
+    "unsigned",
 ]
 
 
@@ -154,6 +158,11 @@ def fetch(
     return _system(path).fetch(path, known_version, limit, reserve, web)
 
 
+def redirect_target(version: str) -> str:
+    """Stands for the address that a fetch was redirected to. Empty if it was not."""
+    return version.partition(" ")[0] if version.startswith("@") else ""
+
+
 def read(path: str, start: int = 0, length: int | None = None) -> bytes:
     return _system(path).read(path, start, length)
 
@@ -189,15 +198,17 @@ def copy(source: str, target: str) -> None:
         shutil.copyfileobj(reader, writer, 1 << 20)
 
 
-def move(source: str, target: str) -> None:
-    """Replaces `target`, in the same bucket or disk. Raises `NotFound` if `source` is gone, and only then."""
-    _system(source).move(source, target)
+def move(source: str, target: str, version: str | None = None) -> None:
+    """Replaces `target`, in the same bucket or disk. Raises `NotFound` if `source` is gone or, where a
+    `version` from `find` is given, is no longer that one; and only then.
+    """
+    _system(source).move(source, target, version)
 
 
 def delete(path: str, version: str | None = None) -> None:
     """Removes a file if it is there and, where a `version` from `find` is given, is still that one."""
     # Asked first as well, since a disk has no precondition and some servers ignore it.
-    if version is None or ((entry := find(path)) and entry.version == version):
+    if version is None or ((entry := find(path)) and coarse(entry.version) == coarse(version)):
         _system(path).delete(path, version)
 
 
@@ -213,6 +224,13 @@ def delete_tree(folder: str) -> None:
         delete_all(entry.path for entry in walk(folder))
     else:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def delete_empty_folders(folder: str) -> None:
+    """Those below `folder`, and then itself. Only a disk has any."""
+    for inner, _, _ in () if is_shared(folder) else os.walk(folder, topdown=False):
+        with contextlib.suppress(OSError):
+            os.rmdir(inner)
 
 
 def find(path: str) -> Entry | None:

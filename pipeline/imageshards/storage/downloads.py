@@ -6,7 +6,8 @@ import random
 import re
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from http.client import HTTPResponse, IncompleteRead
 from urllib.parse import quote, urljoin
 
@@ -18,6 +19,7 @@ from imageshards.storage.base import Fetched, Reserve, WebRules, patience
 from imageshards.storage.connections import AGENT, Deadline, Url
 from imageshards.storage.hosts import Failure, Hosts, hosts_for
 from imageshards.storage.remote import Body, may_pass
+from imageshards.storage.signatures import unsigned
 
 _MOST_REDIRECTS = 10
 _ATTEMPTS = {"server_error": 6, "rate_limited": 8}  # the other failures are not tried again at once
@@ -67,14 +69,18 @@ def _redirected(url: Url, location: str) -> Url:
 
 @contextlib.contextmanager
 def get(
-    hosts: Hosts, url: Url, headers: dict[str, str], deadline: Deadline, expected: tuple[int, ...]
-) -> Iterator[HTTPResponse]:
-    """Yields the reply at the end of the redirects. Raises `Unusable` unless its status is expected."""
+    hosts: Hosts,
+    url: Url,
+    headers: Callable[[Url], dict[str, str]],
+    deadline: Deadline,
+    expected: tuple[int, ...],
+) -> Iterator[tuple[HTTPResponse, Url]]:
+    """Yields the reply at the end of the redirects, and its URL. Raises `Unusable` for another status."""
     for _ in range(_MOST_REDIRECTS + 1):
         hosts.check_alive(url)
-        with hosts.request("GET", url, headers, deadline) as reply:
+        with hosts.request("GET", url, headers(url), deadline) as reply:
             if reply.status in expected:
-                yield reply
+                yield reply, url
                 return
             if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
                 raise _refusal(reply, url)
@@ -106,6 +112,11 @@ def stated_version(reply: HTTPResponse) -> str:
     return ""
 
 
+def _mark(first: Url, final: Url) -> str:
+    """What a version starts with if the URL redirects."""
+    return "" if first == final else f"@{hashlib.sha256(unsigned(str(final)).encode()).hexdigest()[:16]} "
+
+
 class _Download:
     def __init__(self, known_version: str | None, limit: int, reserve: Reserve, rules: WebRules) -> None:
         self._known, self._reserve, self._rules = known_version, reserve, rules
@@ -115,15 +126,21 @@ class _Download:
         with self._deadline.paused():
             self._reserve(size)
 
+    def _headers(self, first: Url, asked: Url) -> dict[str, str]:
+        """A known version says nothing about a file at another address."""
+        known, mark = self._known or "", _mark(first, asked)
+        name, _, value = known.removeprefix(mark).partition(" ")
+        condition = {_CONDITIONS[name]: value} if known.startswith(mark) and name in _CONDITIONS else {}
+        # No WebP or AVIF is asked for, so that a CDN sends the original.
+        return {"Accept": "image/*, */*;q=0.5", **condition}
+
     def attempt(self, hosts: Hosts, url: Url) -> Fetched:
         self._deadline = Deadline(self._rules.timeout)
-        name, _, value = (self._known or "").partition(" ")
-        condition = {_CONDITIONS[name]: value} if name in _CONDITIONS else {}
-        # No WebP or AVIF is asked for, so that a CDN sends the original.
-        headers = {"Accept": "image/*, */*;q=0.5", **condition}
-        with get(hosts, url, headers, self._deadline, (200, 203, 304) if condition else (200, 203)) as reply:
-            if rule := opt_out(reply.headers.get_all("X-Robots-Tag", [])):
-                raise Unusable("opted_out", f"its X-Robots-Tag header says {rule}")
+        headers, expected = partial(self._headers, url), (200, 203, 304) if self._known else (200, 203)
+        with get(hosts, url, headers, self._deadline, expected) as (reply, final):
+            rule = opt_out(reply.headers.get_all("X-Robots-Tag", []))
+            if rule and not {url.origin[1], url.host, final.origin[1], final.host} & {*self._rules.own_hosts}:
+                raise Unusable("opted_out", f"the X-Robots-Tag header from {final.origin[1]} says {rule}")
             if reply.status == 304:
                 return Fetched(f"{self._known}", None)
             self._body.restart()
@@ -138,6 +155,7 @@ class _Download:
         ):
             raise Unusable("html_page", "the host sent a web page, not an image")
         version = stated_version(reply) or f"SHA-256 {hashlib.sha256(data).hexdigest()[:32]}"
+        version = _mark(url, final) + version
         return Fetched(version, None if version == self._known else data)
 
 

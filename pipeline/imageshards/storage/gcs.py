@@ -52,13 +52,15 @@ def _entry(blob: Blob) -> Entry:
     return Entry(f"gs://{blob.bucket.name}/{blob.name}", int(blob.size), str(blob.generation))
 
 
-def _rename(source: Blob, target: Blob) -> None:
+def _rename(source: Blob, target: Blob, generation: int | None) -> None:
     """Atomic, and leaves no soft-deleted copy to pay for."""
     try:
-        source.bucket.move_blob(source, target.name, **_ONCE)
+        source.bucket.move_blob(source, target.name, if_source_generation_match=generation, **_ONCE)
+    except exceptions.PreconditionFailed as error:
+        raise exceptions.NotFound("another object has taken its place") from error
     except (exceptions.MethodNotImplemented, exceptions.MethodNotAllowed):  # as emulators answer
-        target.rewrite(source, **_ONCE)
-        source.delete(**_ONCE)
+        target.rewrite(source, if_source_generation_match=generation, **_ONCE)
+        source.delete(if_generation_match=generation, **_ONCE)
 
 
 class CloudStorage(Buckets):
@@ -149,15 +151,17 @@ class CloudStorage(Buckets):
         blob.chunk_size = 4 * CHUNK
         blob.upload_from_file(file, rewind=True, size=size, **_ONCE)
 
-    def move(self, source: str, target: str) -> None:
+    def move(self, source: str, target: str, version: str | None) -> None:
         original = self.call("move", source, _metadata, source)
+        if version and str(original.generation) != version:
+            raise NotFound(f"cannot move {source}: another object has taken its place")
         attempts = 0
 
         def request() -> None:
             nonlocal attempts
             attempts += 1
             try:
-                _rename(_blob(source), _blob(target))
+                _rename(_blob(source), _blob(target), int(version) if version else None)
             except exceptions.NotFound:
                 # An earlier attempt may have been carried out, and only its reply lost.
                 if attempts == 1 or _metadata(target).crc32c != original.crc32c:

@@ -82,7 +82,8 @@ class Hosts:
         with deadline.paused():
             slots.acquire()
         try:
-            with self._connections.request(method, url, headers, deadline) as reply:
+            agent = {"User-Agent": self._rules.user_agent} if self._rules.user_agent else {}
+            with self._connections.request(method, url, headers | agent, deadline) as reply:
                 if not may_pass(reply.status):
                     self._note_answer(url, time.monotonic())
                 yield reply

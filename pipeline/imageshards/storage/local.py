@@ -4,6 +4,7 @@ import contextlib
 import errno
 import io
 import os
+import re
 import stat
 import tempfile
 import unicodedata
@@ -58,7 +59,14 @@ def _doing(verb: str, path: str) -> Iterator[None]:
 
 
 def _version(status: os.stat_result) -> str:
-    return f"{status.st_size}:{status.st_mtime_ns}"
+    # An archive leaves many files with one size and time. The inode tells them apart, and no program can
+    # set the time of its last change.
+    return f"{status.st_size}:{status.st_mtime_ns}@{status.st_ctime_ns}.{status.st_ino}"
+
+
+def coarse(version: str) -> str:
+    """A version without what a move or a copy on a disk changes. Formats 1 and 2 noted only this much."""
+    return re.sub(r"(?<=\d)@\d+\.\d+", "", version)
 
 
 def _as_spelled_on_disk(path: str) -> str:
@@ -165,12 +173,14 @@ class Disk:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(partial)
 
-    def move(self, source: str, target: str) -> None:
+    def move(self, source: str, target: str, version: str | None) -> None:
         with _doing("move", source):
             # Flushed first, so that a power cut cannot leave an empty file under the final name.
-            with open(source, "rb+") as file:
+            with open(source, "rb") as file:
                 os.fsync(file.fileno())
             os.makedirs(os.path.dirname(target), exist_ok=True)
+            if version and _version(os.stat(source)) != version:
+                raise NotFound(f"cannot move {source}: another file has taken its place")
             os.replace(source, target)
 
     def delete(self, path: str, version: str | None) -> None:

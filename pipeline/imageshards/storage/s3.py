@@ -185,19 +185,22 @@ class S3(Buckets):
             file.seek(0)
             _client().upload_fileobj(file, address["Bucket"], address["Key"], _payer())
 
-    def move(self, source: str, target: str) -> None:
+    def move(self, source: str, target: str, version: str | None) -> None:
         """S3 cannot rename. The copy appears whole, and the source goes after it."""
 
         def request() -> None:
-            old, new = _address(source), _address(target)
+            old, new, entry = _address(source), _address(target), self.describe(source)
+            if version and entry.version != version:
+                raise NotFound("another object has taken its place")
             origin = {"Bucket": old["Bucket"], "Key": old["Key"]}
-            if self.describe(source).size <= _SINGLE_REQUEST:
-                _client().copy_object(**new, CopySource=origin)
+            condition = {"CopySourceIfMatch": version} if version else {}
+            if entry.size <= _SINGLE_REQUEST:
+                _client().copy_object(**new, CopySource=origin, **condition)
             else:
-                _client().copy(origin, new["Bucket"], new["Key"], _payer())
+                _client().copy(origin, new["Bucket"], new["Key"], _payer() | condition)
 
         self.call("move", source, request)
-        self.delete(source, None)
+        self.delete(source, version)
 
     def delete(self, path: str, version: str | None) -> None:
         def request() -> None:

@@ -30,9 +30,8 @@ _ERRORS = {"not_found": NotFound, "invalid_uri": NotFound, "forbidden": Forbidde
 
 @contextlib.contextmanager
 def _get(path: str, headers: dict[str, str], expected: tuple[int, ...]) -> Iterator[HTTPResponse]:
-    with downloads.get(
-        hosts_for(_TYPED), Url.parse(path), headers, Deadline(_TYPED.timeout), expected
-    ) as reply:
+    hosts, deadline = hosts_for(_TYPED), Deadline(_TYPED.timeout)
+    with downloads.get(hosts, Url.parse(path), lambda url: headers, deadline, expected) as (reply, _):
         yield reply
 
 

@@ -1,0 +1,140 @@
+"""--edits: reading a person's decisions, joining them with the rows, and writing them down again."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+from more_itertools import chunked
+
+from imageshards import storage
+from imageshards.checkpoints.identity import Identifier
+from imageshards.checkpoints.review import REPLACED, review, with_echoes
+from imageshards.dataset import edits
+from imageshards.dataset.edits import APPLIED, Decision, Outcomes, key_of
+from imageshards.dataset.ownership import PreviousRun
+from imageshards.errors import JobError
+from imageshards.item import Item
+from imageshards.stages.base import PCollection, Stage, bulky
+from imageshards.stages.blocks import Decisions, Items, KeyBlocks, one_of
+from imageshards.stages.status import Run
+
+
+@dataclass(frozen=True)
+class EditFiles:
+    given: str | None
+    encoding: str | None = None
+
+
+def _read(previous: PreviousRun, files: EditFiles, run: Run) -> Iterator[Decisions]:
+    with run.working():
+        stored = run.prefix.beside(edits.NAME)
+        if storage.exists(stored):
+            yield from map(Decisions, chunked(with_echoes(edits.read_decisions(stored)), 2048))
+        elif previous.summary.edits and not files.given:
+            raise JobError(f"{stored} is missing. Give a copy as --edits, or go on with --edits none.")
+        if files.given:
+            yield from map(Decisions, chunked(edits.read_decisions(files.given, True, files.encoding), 2048))
+
+
+@dataclass(eq=False)
+class ReadDecisions(Stage[PreviousRun, Decisions]):
+    files: EditFiles
+    run: Run
+
+    def expand(self, previous: PCollection[PreviousRun]) -> PCollection[Decisions]:
+        return previous | "Read" >> beam.FlatMap(_read, self.files, self.run)
+
+
+@bulky
+@dataclass(frozen=True)
+class Reviewed:
+    items: Items
+    settled: Decisions
+    lost: Decisions  # their image is not at their URI, and may be elsewhere
+
+    @classmethod
+    def of(cls, values: Iterable[Item | Decision], may_follow: bool) -> "Reviewed":
+        items, settled, lost = [], [], []
+        for value in values:
+            if isinstance(value, Item):
+                items.append(value)
+            elif may_follow and value.state != APPLIED and value.digest:
+                lost.append(value)
+            elif value.state != REPLACED:
+                settled.append(value)
+        return cls(Items(items), Decisions(settled), Decisions(lost))
+
+
+def reviewed_items(reviewed: Reviewed) -> Items:
+    return reviewed.items
+
+
+def settled_of(reviewed: Reviewed) -> Decisions:
+    return reviewed.settled
+
+
+def lost_of(reviewed: Reviewed) -> Decisions:
+    return reviewed.lost
+
+
+def _by_uri(value: Item | Decision, images: int) -> tuple[int, int]:
+    return one_of(key_of(value.row.uri if isinstance(value, Item) else value.uri), images)
+
+
+def _review(group: tuple[int, Iterable[Any]], images: Identifier, may_follow: bool, run: Run) -> Reviewed:
+    blocks = list(group[1])
+    items = (item for block in blocks if isinstance(block, Items) for item in block)
+    decisions = (one for block in blocks if isinstance(block, Decisions) for one in block)
+    with run.working():
+        return Reviewed.of(review(items, decisions, images), may_follow)
+
+
+@dataclass(eq=False)
+class ApplyEdits(Stage[Items, Reviewed]):
+    decisions: PCollection[Decisions]
+    identifier: Identifier
+    may_follow: bool
+    images: PCollection[int]  # about how many there are
+    run: Run
+
+    def expand(self, items: PCollection[Items]) -> PCollection[Reviewed]:
+        both = (
+            items | "Items" >> KeyBlocks(_by_uri, self.images),
+            self.decisions | "Decisions" >> KeyBlocks(_by_uri, self.images),
+        )
+        reviewing = beam.Map(_review, self.identifier, self.may_follow, self.run)
+        return both | beam.Flatten() | beam.GroupByKey() | "Review" >> reviewing
+
+
+@dataclass(frozen=True)
+class EditsChunk:
+    """A stretch of the new `edits.csv`."""
+
+    path: str
+    outcomes: Outcomes
+
+
+def _write(group: tuple[int, Iterable[Any]], run: Run) -> EditsChunk:
+    decisions = [decision for block in group[1] for decision in block]
+    chunk = EditsChunk(run.staged("edits", f"{group[0]:08d}"), Outcomes())
+    for decision in decisions:
+        chunk.outcomes.note(decision)
+    with run.working():
+        storage.write(chunk.path, edits.csv_lines(decisions))
+    return chunk
+
+
+@dataclass(eq=False)
+class WriteDecisions(Stage[Reviewed, EditsChunk]):
+    more: PCollection[Reviewed] | None
+    images: PCollection[int]
+    run: Run
+
+    def expand(self, reviewed: PCollection[Reviewed]) -> PCollection[EditsChunk]:
+        keyed = [
+            each | f"{name}Settled" >> beam.Map(settled_of) | name >> KeyBlocks(_by_uri, self.images)
+            for name, each in {"Named": reviewed, "Followed": self.more}.items()
+            if each
+        ]
+        return keyed | beam.Flatten() | beam.GroupByKey() | "Write" >> beam.Map(_write, self.run)
