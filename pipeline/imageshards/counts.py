@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from imageshards.rows import EXCLUDED, FILTERED, Rejection
+from imageshards.objects import ObjectCounts
+from imageshards.rows import EXCLUDED, FILTERED, DroppedObject, Rejection
 
 COUNTERS = (
     *("csvRowsCount", "labelsCount", "skippedEmptyLine", "invalid_file_name", "unknown_label"),
@@ -65,8 +66,16 @@ class Counts:
     # Pairs of a new shard and where some of its work lies: in a shard of the previous run, or "" for parts.
     shard_sources: set[tuple[str, str]] = field(default_factory=set)
     reordered: set[str] = field(default_factory=set)  # previous shards whose records are needed out of order
+    objects: ObjectCounts | None = None
+
+    def of_objects(self) -> ObjectCounts:
+        self.objects = self.objects or ObjectCounts()
+        return self.objects
 
     def add_rejection(self, rejection: Rejection) -> None:
+        if isinstance(rejection, DroppedObject):
+            self.of_objects().dropped[rejection.reason] += 1
+            return
         self.reasons[rejection.reason] += 1
         self.counters.update(("csvRowsCount", *_COUNTERS_BY_REASON.get(rejection.reason, ("errorCount",))))
         self.examples.setdefault(rejection.reason, rejection.detail)
@@ -124,6 +133,7 @@ class Counts:
         self.shard_hashes.update(other.shard_hashes)
         self.shard_sources |= other.shard_sources
         self.reordered |= other.reordered
+        self.objects = self.of_objects().add(other.objects) if other.objects else self.objects
         return self
 
 

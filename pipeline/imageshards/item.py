@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from imageshards.counts import Form
+from imageshards.objects import Object, ObjectCounts
 from imageshards.records import RowFields, SourceSize, StoredImage
 from imageshards.rows import Rejection, Row
 
@@ -91,10 +92,15 @@ class Item:
     label_ids: tuple[int, ...] = ()
     unknown_labels: tuple[str, ...] = ()
     columns: tuple[tuple[str, Any], ...] = ()  # with the names and types that records have
+    categories: tuple[int | None, ...] = ()  # of its shapes. None for an unknown label
     fallback: "Item | None" = None  # the existing record, which stays if this row cannot be used
     checkpoint: Checkpoint | None = None  # from LoadImages: the image as it is now, and what can be reused
     pixels: np.ndarray | None = None
     image: StoredImage | None = None
+    objects: tuple[Object, ...] | None = None
+    mask: StoredImage | None = None
+    object_counts: ObjectCounts | None = None
+    dropped: tuple[Rejection, ...] = ()
     rejection: Rejection | None = None
     unchecked: bool = False  # its host gave no usable answer, so the image is taken to be as it was
     embedding: np.ndarray | None = None  # from EmbedBatches
@@ -111,10 +117,11 @@ class Item:
         return item
 
     def rejected(self, reason: str, detail: str) -> "Item":
-        return self.with_(rejection=self.row.rejected(reason, detail), pixels=None, image=None)
+        return self.with_(rejection=self.row.rejected(reason, detail), pixels=None, image=None, mask=None)
 
     def row_fields(self) -> RowFields:
-        return quickly(RowFields, uri=self.row.uri, label_ids=self.label_ids, columns=dict(self.columns))
+        uri, columns = self.row.uri, dict(self.columns)
+        return quickly(RowFields, uri=uri, label_ids=self.label_ids, columns=columns, objects=self.objects)
 
     def position(self) -> tuple[Any, ...]:
         """The order of a shard's records."""

@@ -89,6 +89,16 @@ class Options:
     keep_columns: str | None = field(default=None, metadata=_flag(
         "Columns to keep", "Input columns to carry into every record, by name or number, such as "
         "caption+licence, or all."))
+    objects: str = field(default="all", metadata=_choice(
+        "Objects", "boxes leaves masks and keypoints out; crops makes each object a record, labelled with its "
+        "class.", "all", "boxes", "crops"))
+    annotation_frame: str | None = field(default=None, metadata=_choice(
+        "Annotation frame", "Where coordinates lie if an image has an EXIF rotation. Default: upright, unless "
+        "the annotation fits only the image as it is stored.", "upright", "stored"))
+    no_crowds: bool = field(default=False, metadata=_switch(
+        "No crowds", "Take objects that are marked as crowds, which trainers skip, for ordinary ones."))
+    mask_root: PathName | None = field(default=None, metadata=_path(
+        "Mask folder", "A folder of class masks, which are paired with the images by name."))
     allow_private_hosts: bool = field(default=False, metadata=_switch(
         "Allow private hosts", "Let an http(s) URI in a row reach loopback, private and link-local "
         "addresses."))
@@ -124,9 +134,12 @@ class Options:
         "Engine", "What runs the model. auto takes TensorFlow on a GPU and OpenVINO on a CPU.",
         "auto", "tensorflow", "openvino"))
     records: str = field(default="embedding", metadata=_choice(
-        "Record content", "What each record holds beside its URI and labels.", "embedding", "image", "both"))
+        "Record content", "What each record holds beside its URI and labels. With objects or masks, the "
+        "default is image.", "embedding", "image", "both"))
     output_format: str = field(default="tfrecord", metadata=_choice(
         "Output format", "The kind of shards to write.", "tfrecord", "parquet", "webdataset"))
+    compression: str | None = field(default=None, metadata=_choice(
+        "Compression", "Of TFRecord shards. Default: gzip, or none with objects.", "gzip", "none"))
     image_encoding: str = field(default="jpeg", metadata=_choice(
         "Image encoding", "How images are stored. raw is pixels, height by width by depth.", "jpeg", "raw"))
     resize: str | int | None = field(default=None, metadata=_flag(

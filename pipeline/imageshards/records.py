@@ -1,11 +1,13 @@
 """A record: what a row becomes, whatever the output format."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from imageshards.objects import Object, ObjectSpec
 from imageshards.rows import Value
 
 
@@ -34,6 +36,7 @@ class RowFields:
     label_ids: tuple[int, ...]
     _: KW_ONLY
     columns: Mapping[str, Value] = field(default_factory=dict)
+    objects: tuple[Object, ...] | None = None  # None in a data set with no annotations
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Record(RowFields):
 
     embedding: np.ndarray | None = None
     image: StoredImage | None = None
+    mask: StoredImage | None = None  # a grey PNG of class ids
 
     @classmethod
     def of(cls, fields: RowFields, contents: Mapping[str, Any]) -> "Record":
@@ -58,3 +62,11 @@ class RecordSpec:
     image_encoding: str | None = None  # None without images
     columns: Mapping[str, str] = field(default_factory=dict)  # the kept ones, with their types
     captions: bool = False  # the column `caption` is each image's caption
+    objects: ObjectSpec | None = None
+    compressed: bool = True  # where the format leaves that open
+
+    @functools.cached_property
+    def class_names(self) -> list[str]:
+        """Other tools refuse a name twice, and a dictionary may have blank or repeated lines."""
+        last = {name: number for number, name in enumerate(self.labels) if name}
+        return [name if last.get(name) == n else f"{name}(unused {n})" for n, name in enumerate(self.labels)]

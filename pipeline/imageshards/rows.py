@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from imageshards.objects import Annotation
+
 SPLITS = ("train", "validation", "test")
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -62,6 +64,7 @@ class Row:
     # of a stream, in the order of their lines.
     stream: str | None = None
     targets: tuple[str, ...] = ()  # those of `columns` that --target_column names
+    annotation: Annotation | None = None
 
     def rejected(self, reason: str, detail: str) -> "Rejection":
         return Rejection(self.uri, self.source, self.line, reason, detail)
@@ -83,6 +86,11 @@ class Rejection:
     line: int
     reason: str
     detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class DroppedObject(Rejection):
+    """One line of `dropped_objects.csv`."""
 
 
 class Unusable(Exception):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from imageshards.formats import framing as records
 from imageshards.formats.tfrecord import serialise
-from imageshards.records import Record, StoredImage
+from imageshards.records import Record, RecordSpec, StoredImage
 
 
 @given(
@@ -21,7 +21,7 @@ def test_tensorflow_parses_what_we_encode(uri, labels, vector, image):
     from tensorflow.core.example.example_pb2 import Example
 
     record = Record(uri, tuple(labels), np.array(vector), StoredImage(image, 300, 200, 3))
-    parsed = Example.FromString(serialise(record, {})).features.feature
+    parsed = Example.FromString(serialise(record, RecordSpec())).features.feature
     values = {name: list(getattr(value, value.WhichOneof("kind")).value) for name, value in parsed.items()}
     expected = {"image_uri": [uri.encode()], "embedding": vector, "image_raw": [image]}
     expected |= {"height": [300], "width": [200], "depth": [3]} | ({"label": labels} if labels else {})

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from imageshards.formats.framing import Damaged
 from imageshards.formats.tfrecord import parse, serialise
-from imageshards.records import Record, StoredImage
+from imageshards.records import Record, RecordSpec, StoredImage
 
 FLOATS = st.lists(st.floats(width=32, allow_nan=False), min_size=1, max_size=80)
 LABELS = st.lists(st.integers(-1, 2**40), max_size=4)
@@ -22,7 +22,10 @@ def test_any_writers_encoding_is_parsed(old_example, uri, labels, floats, packed
 
 @given(uri=st.text(), floats=FLOATS, pixels=st.binary(min_size=6, max_size=6))
 def test_our_own_records_are_parsed(uri, floats, pixels):
-    record = parse(serialise(Record(uri, (4,), np.array(floats), StoredImage(pixels, 1, 2, 3)), {}), {})
+    record = parse(
+        serialise(Record(uri, (4,), np.array(floats), StoredImage(pixels, 1, 2, 3)), RecordSpec()),
+        RecordSpec(),
+    )
     assert (record.uri, record.label_ids, record.image) == (uri, (4,), StoredImage(pixels, 1, 2, 3))
     assert record.embedding.tolist() == floats
 

@@ -15,7 +15,7 @@ from imageshards.dataset.summary import Summary, record_spec
 from imageshards.dataset.versions import current_files
 from imageshards.errors import JobError
 from imageshards.formats import FORMATS, Damaged
-from imageshards.item import Existing, Item, quickly
+from imageshards.item import Existing, Item
 from imageshards.records import RowFields
 from imageshards.rows import Row
 
@@ -52,7 +52,7 @@ def as_item(existing: Existing, labels: Sequence[str], targets: tuple[str, ...])
     columns = tuple(fields.columns.items())
     row = Row(fields.uri, found.location, found.location, names, source=existing.shard)
     row = dataclasses.replace(row, columns=columns, group=existing.group, targets=targets)
-    return quickly(Item, row=row, checkpoints=(found,), existing=existing, is_carried=True, checkpoint=found)
+    return Item(row, (found,), existing, is_carried=True, checkpoint=found, objects=fields.objects)
 
 
 def carried_items(old: PreviousShard, summary: Summary) -> Iterator[Item]:

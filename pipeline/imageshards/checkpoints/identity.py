@@ -23,6 +23,7 @@ class Identity(NamedTuple):
 class Identifier:
     run_id: str
     web: storage.WebRules = storage.DEFAULT_WEB_RULES
+    annotation_frame: str | None = None
 
     def _identify(self, item: Item, known: Identity) -> Identity:
         noted = [Identity(c.digest, c.version) for c in item.checkpoints if c.digest and c.version]

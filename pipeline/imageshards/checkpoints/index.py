@@ -14,7 +14,7 @@ from more_itertools import chunked, constrained_batches
 
 from imageshards import storage
 from imageshards.checkpoints.parts import PART_BYTES, write_part
-from imageshards.checkpoints.pieces import bytes_in, content_of, from_entry
+from imageshards.checkpoints.pieces import MASK, bytes_in, content_of, from_entry
 from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import Shard
 from imageshards.errors import JobError
@@ -106,7 +106,7 @@ class PreviousShard:
         for number, line in enumerate(index_entries(self.prefix.index(name))):
             pieces = []
             for entry in line.pieces:
-                if entry[0] in self.recipes:
+                if entry[0] in self.recipes or (entry[0] == MASK and self.recipes):
                     pieces.append(from_entry(entry, name, offset, number))
                     offset += entry[1]
             size = SourceSize(*line.source_size) if line.source_size else None

@@ -10,6 +10,7 @@ from operator import itemgetter
 from more_itertools import peekable
 
 from imageshards.checkpoints.index import Entry, index_entries, until_damage
+from imageshards.checkpoints.pieces import MASK
 from imageshards.dataset.changes import Differences, Listing, compare
 from imageshards.dataset.digests import extras_hash
 from imageshards.dataset.summary import Summary, record_spec
@@ -74,7 +75,7 @@ def _listings(side: Side | None, summary: Summary, is_new: bool) -> Iterator[tup
         return
     for entry in completed_entries(side.files, summary):
         labels = tuple([summary.labels[label] for label in entry.label_ids])
-        recipes = " ".join([piece[0] for piece in entry.pieces])
+        recipes = " ".join([f"{p[0]}:{p[2]}" if p[0] == MASK else p[0] for p in entry.pieces])
         fields = entry.uri or "", side.split, labels, entry.extras, recipes, entry.digest, entry.version
         yield entry.rank, Listing(is_new, *fields)
 

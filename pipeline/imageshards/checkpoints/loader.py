@@ -3,17 +3,19 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from imageshards import storage
+from imageshards.checkpoints.annotating import Annotator
 from imageshards.checkpoints.moved import MovedImages
-from imageshards.checkpoints.pieces import Recipes
+from imageshards.checkpoints.pieces import MASK, Recipes, entry_of, piece_of
 from imageshards.columns import ORIGINAL_SIZE
 from imageshards.environment.workers import Allowance, Lane
 from imageshards.images.pictures import FilePicture
-from imageshards.inputs.fetching import FetchedImage, find_picture
+from imageshards.inputs.fetching import FetchedImage, Picture, find_picture
 from imageshards.item import Checkpoint, FailedDownload, Item, Piece, quickly
 from imageshards.records import SourceSize
-from imageshards.rows import FILTERED, Unusable
+from imageshards.rows import FILTERED, Row, Unusable
 
 _BYTES_TO_DECODE_A_PIXEL = 8
 # The only outcomes of a download that remove a finished record.
@@ -47,6 +49,7 @@ class Loader:
     web: storage.WebRules = storage.DEFAULT_WEB_RULES
     max_failure_ratio: float = 0
     sizes: SizeRules = SizeRules()
+    annotation_frame: str | None = None
 
     def lane_of(self, item: Item, storage_lane: Lane) -> Lane | None:
         """What fetching its image waits for. None if there is no waiting to hide."""
@@ -59,21 +62,40 @@ class Loader:
 
     def _whole(self, item: Item) -> list[Checkpoint]:
         """Those that leave nothing to do. The newest is last: unfinished runs come after the data set."""
-        names, needs_size = self.recipes.names, bool(self.sizes)
+        names, needs_size = self.recipes.names, bool(self.sizes or item.row.annotation)
         return [
             c
             for c in item.checkpoints
-            if tuple([piece.recipe for piece in c.pieces]) == names and (c.source_size or not needs_size)
+            if tuple([p.recipe for p in c.pieces if p.recipe != MASK]) == names
+            and (c.source_size or not needs_size)
         ]
 
-    def _finished(self, item: Item, checkpoint: Checkpoint, **made: object) -> Item:
+    def _finished(self, item: Item, checkpoint: Checkpoint, **made: Any) -> Item:
         if checkpoint.location != item.row.location:  # it was signed again
             checkpoint = dataclasses.replace(checkpoint, location=item.row.location)
         if self.sizes and (size := checkpoint.source_size):
             self.sizes.check(size)
             if self.sizes.as_columns:
                 made["columns"] = (*item.columns[:-2], *zip(ORIGINAL_SIZE, size, strict=False))
-        return item.with_(checkpoint=checkpoint, **made)
+        item = item.with_(checkpoint=checkpoint, **made)
+        has_mask = checkpoint.pieces and checkpoint.pieces[-1].recipe == MASK
+        return self._annotated(item, checkpoint) if item.row.annotation or has_mask else item
+
+    def _annotated(self, item: Item, checkpoint: Checkpoint) -> Item:
+        pieces = [piece for piece in checkpoint.pieces if piece.recipe != MASK]
+        if item.row.annotation and self.recipes.image_spec and checkpoint.source_size:
+            form: Any = (item.image.height, item.image.width) if item.image else pieces[-1].form
+            annotator = Annotator(self.recipes.image_spec, self.annotation_frame)
+            item = annotator.annotate(item, checkpoint.source_size, (form[1], form[0]), self._picture)
+        if item.mask:
+            new, _ = piece_of(MASK, item.mask)
+            known = (piece for c in (checkpoint, *item.checkpoints) for piece in c.pieces)
+            same = [piece for piece in known if entry_of(piece) == entry_of(new)]
+            pieces, item = pieces + same[:1], item.with_(mask=None) if same else item
+        return item.with_(checkpoint=checkpoint.with_pieces(pieces))
+
+    def _picture(self, row: Row) -> Picture | None:
+        return find_picture(row, self.run_id, web=self.web).picture
 
     def _accepted_failures(self, item: Item) -> Iterator[FailedDownload]:
         """A higher ratio says that the user accepts the last run's rejections. Otherwise they are tried."""
@@ -152,8 +174,8 @@ class Loader:
         if problem.reason not in _GONE and (whole := self._whole(item)):
             try:
                 return self._finished(item, whole[-1], unchecked=True)
-            except Unusable as filtered:
-                return self._failed(item, filtered, version)
+            except Unusable as other:
+                return item.rejected(other.reason, other.detail)
         failure = FailedDownload(
             problem.reason, problem.detail, self.max_failure_ratio, *self._web_settings()
         )

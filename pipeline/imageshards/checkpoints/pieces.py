@@ -17,6 +17,8 @@ from imageshards.records import Record, StoredImage
 # Raise this when the same settings come to give other pixels, so that old work is not mixed with new.
 _PIXELS_VERSION = 1
 
+MASK = "mask-1"  # the recipe of a class mask, which is made anew in every run and then compared
+
 
 def _recipe(kind: str, *settings: object) -> str:
     return f"{kind}-{hashlib.sha256(json.dumps([_PIXELS_VERSION, *settings]).encode()).hexdigest()[:16]}"

@@ -48,6 +48,9 @@ class _Placer:
             unknown_labels=tuple(unknown),
             columns=values_of(cells, layout.columns, earlier) if layout.columns else (),
         )
+        if row.annotation and row.annotation.shapes:
+            found = (self._ids_of((shape.label,), row.numbered)[0] for shape in row.annotation.shapes)
+            item = item.with_(categories=tuple([some[0] if some else None for some in found]))
         if not (old and layout.base):
             return item
         if old.checkpoint.split == split and old.shard not in layout.base.absorbed:

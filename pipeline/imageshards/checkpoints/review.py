@@ -1,6 +1,5 @@
 """Applying a person's decisions to the rows that they name."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -10,7 +9,10 @@ from imageshards.checkpoints.identity import Identifier, Identity
 from imageshards.columns import MODEL_LABELLED
 from imageshards.dataset.edits import APPLIED, DROP, LABEL, STALE, Decision, key_of
 from imageshards.errors import InputError
+from imageshards.inputs.annotated.base import labels_of
+from imageshards.inputs.crops import crop_row
 from imageshards.item import Item
+from imageshards.objects import OBJECT_MARK
 from imageshards.rows import EXCLUDED
 
 # States that end before a decision is written down.
@@ -31,10 +33,15 @@ def _is_evaluated(item: Item) -> bool:
 
 
 def _relabelled(item: Item, decision: Decision) -> Item:
+    if item.objects or (item.row.annotation and item.row.annotation.shapes is not None):
+        raise InputError(
+            f"--edits gives a label to {item.row.uri}, whose labels are its objects'. Name one of those, as in "
+            f"{item.row.uri}{OBJECT_MARK}0."
+        )
     columns = dict(item.row.columns)
     if decision.model_labelled or MODEL_LABELLED in columns:
         columns[MODEL_LABELLED] = decision.model_labelled
-    return item.with_(row=dataclasses.replace(item.row, labels=decision.labels, columns=(*columns.items(),)))
+    return item.with_(row=replace(item.row, labels=decision.labels, columns=(*columns.items(),)))
 
 
 def applied(decision: Decision, items: Sequence[Item]) -> Iterator[Item]:
@@ -84,17 +91,61 @@ def _settle(decisions: Sequence[Decision], items: Sequence[Item], now: Identity)
             yield replace(one, state=REPLACED if holding and now.digest else STALE)
 
 
+def _with_objects_decided(photo: Item, crops: dict[int, Item]) -> Item:
+    """Carries the decisions on some of its objects over to their photo."""
+    annotation, columns = photo.row.annotation, dict(photo.row.columns)
+    assert annotation and annotation.shapes
+    shapes = list(annotation.shapes)
+    for number, crop in crops.items():
+        if crop.rejection or not crop.row.labels:
+            shapes[number] = shapes[number]._replace(fault="--edits drops it")
+        else:
+            shapes[number] = shapes[number]._replace(label=crop.row.labels[0])
+            columns |= dict(crop.row.columns)
+    annotation = annotation._replace(shapes=tuple(shapes))
+    return photo.with_(
+        row=replace(photo.row, annotation=annotation, labels=labels_of(shapes), columns=(*columns.items(),))
+    )
+
+
+def _review_objects(
+    photo: Item, decided: dict[str, list[Decision]], images: Identifier
+) -> Iterator[Item | Decision]:
+    """Gives the photo back last."""
+    shapes, key, crops = (
+        (photo.row.annotation and photo.row.annotation.shapes) or (),
+        key_of(photo.row.uri),
+        {},
+    )
+    for number in range(len(shapes)):
+        if decisions := decided.pop(f"{key}{OBJECT_MARK}{number}", None):
+            crop = Item(crop_row(photo.row, number, images.annotation_frame))
+            for value in _settle(decisions, [crop], images.identify([(crop, Identity())])[0]):
+                if isinstance(value, Item):
+                    crops[number] = value
+                else:
+                    yield value
+    yield _with_objects_decided(photo, crops) if crops else photo
+
+
+def _review_photos(
+    items: Iterable[Item], decided: dict[str, list[Decision]], images: Identifier
+) -> Iterator[Item | Decision]:
+    for item in items:
+        yield from _review_objects(item, decided, images) if decided and item.row.annotation else [item]
+
+
 def review(
     items: Iterable[Item], decisions: Iterable[Decision], images: Identifier
 ) -> Iterator[Item | Decision]:
     """Gives every item back, and every decision that lasts, with its state."""
     decided = {key: _merged(some) for key, some in map_reduce(decisions, lambda d: key_of(d.uri)).items()}
     named: dict[str, list[Item]] = {}
-    for item in items:
-        if decided and decided.get(key := key_of(item.row.uri)):
-            named.setdefault(key, []).append(item)
+    for value in _review_photos(items, decided, images):
+        if isinstance(value, Item) and decided and decided.get(key := key_of(value.row.uri)):
+            named.setdefault(key, []).append(value)
         else:
-            yield item
+            yield value
     known = (Identity(decided[key][0].digest or "", decided[key][0].version) for key in named)
     asked = [(some[0], identity) for some, identity in zip(named.values(), known, strict=True)]
     for (key, some), now in zip(named.items(), images.identify(asked), strict=True):

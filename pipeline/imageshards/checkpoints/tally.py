@@ -8,6 +8,7 @@ from imageshards.counts import Counts
 from imageshards.dataset.digests import extras_hash, hash_of, record_hash
 from imageshards.dataset.plan import split_of
 from imageshards.item import Checkpoint, Item, PlannedRecord, quickly
+from imageshards.objects import ObjectCounts
 from imageshards.records import RowFields
 
 _LabelledAs = tuple[str | None, tuple[int | None, ...]]  # a split, and label ids, or None for no label
@@ -38,8 +39,8 @@ def count_rows(items: Sequence[Item], has_model: bool, counts: Counts) -> None:
 
 
 def _labelled_as(split: str | None, fields: RowFields, targets: Sequence[str]) -> _LabelledAs:
-    has_targets = bool(targets) and None not in map(fields.columns.get, targets)  # they stand for a label
-    return split, fields.label_ids or (() if has_targets else (None,))
+    has_targets = bool(targets) and None not in map(fields.columns.get, targets)
+    return split, fields.label_ids or (() if has_targets or fields.objects is not None else (None,))
 
 
 def _count_labels(kinds: Counter[_LabelledAs], sign: int, counts: Counts) -> None:
@@ -62,6 +63,19 @@ def count_records(
         counts.shard_hashes[item.shard] += record_hash(one)
     for form in {p.form for _, one in planned for p in one.checkpoint.pieces if p.kind == "image"}:
         counts.add_form(form)
+
+
+def count_objects(
+    items: Sequence[Item], planned: Sequence[tuple[Item, PlannedRecord]], counts: Counts
+) -> None:
+    for old in (item.existing for item in items if item.existing and item.existing.fields.objects):
+        counts.of_objects().kept.subtract(
+            (old.checkpoint.split, o.category) for o in old.fields.objects or ()
+        )
+    for item in (item for item, _ in planned if item.objects is not None):
+        total = counts.of_objects().add(item.object_counts or ObjectCounts())
+        total.kept.update((split_of(item.shard), one.category) for one in item.objects or ())
+        total.most = max(total.most, len(item.objects or ()))
 
 
 def plan_record(item: Item, written: Checkpoint | None, counts: Counts) -> PlannedRecord:

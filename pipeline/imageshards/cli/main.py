@@ -18,6 +18,7 @@ COMMANDS = {
     "inspect": "show a data set's counts, schema and first records",
     "verify": "check every shard against dataset.json",
     "versions": "list, compare and restore the versions of a data set",
+    "unpack": "write a data set as YOLO, COCO or class folders",
     "report": "write one HTML page on a data set's health",
     "search": "find the records nearest to an image or to some words",
     "train": "fit a classifier or a regressor on a data set's embeddings",
@@ -46,9 +47,11 @@ def _dispatch(argv: list[str]) -> int:
         if argv[:1] == [name]:
             module = importlib.import_module(f"imageshards.cli.{name}")
             module.add_arguments(command)
-    if argv[:1] == ["run"]:
+    if argv[:1] in (["run"], ["preview"]):
         args, rest = parser.parse_known_args(argv)
         args.beam_args = rest
+        if rest and argv[0] == "preview":
+            terminal.say(f"Left to the runner, and not looked at: {' '.join(rest)}", sys.stderr)
     else:
         args = parser.parse_args(argv or ["--help"])
     return int(module.main(args))

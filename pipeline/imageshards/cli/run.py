@@ -29,6 +29,21 @@ def _most(counts: dict[str, int], quote: bool = False) -> str:
     return ", ".join(shown) + (", and more in dataset.json" if len(counts) > 10 else "")
 
 
+def object_lines(summary: Summary, prefix: Prefix) -> Iterator[str]:
+    about = summary.objects or {}
+    if about.get("boxes"):
+        more = " with masks" * about["masks"] + f", {about['keypoints']} keypoints each" * bool(
+            about["keypoints"]
+        )
+        yield f"  objects    {about['count']:,}{more}; at most {about['most_in_a_record']:,} in a record"
+    if about.get("class_mask"):
+        yield f"  masks      class ids {', '.join(map(str, about['mask_ids'][:30]))}"
+    for name in ("repaired", "dropped", "not_stored"):
+        if about.get(name):
+            where = f": see {prefix.beside('dropped_objects.csv')}" * (name == "dropped")
+            yield f"  {name.replace('_', ' '):<11}{_most(about[name])}{where}"
+
+
 def _headline(summary: Summary, seconds: float) -> str:
     counters = summary.counters
     size = sum(shard.bytes for shard in summary.shards)
@@ -60,6 +75,7 @@ def describe(summary: Summary, prefix: Prefix, seconds: float, config: str | Non
     yield f"  labels     {listed}" + (
         f"; {counted(unlabelled, 'record')} with none" if unlabelled and names else ""
     )
+    yield from object_lines(summary, prefix)
     if summary.targets:
         yield f"  targets    {', '.join(summary.targets)}"
     if summary.edits:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _FLAGS = (
     *("input_path", "image_root", "uri_column", "label_column", "uri_suffix", "label_separator"),
-    *("input_format", "delimiter", "quotes", "caption_column", "target_column"),
+    *("input_format", "delimiter", "quotes", "caption_column", "target_column", "objects"),
     *("encoding", "allow_private_hosts", "download_timeout", "preprocess", "seed"),
 )
 

@@ -11,12 +11,13 @@ from imageshards.counts import Counts
 from imageshards.dataset.plan import Plan, partitions_for
 from imageshards.dataset.summary import Shard, Summary
 from imageshards.errors import InputError
+from imageshards.objects import ObjectCounts
 from imageshards.options import DEFAULTS
 
 # All the records of a data set are made with one value of each of these.
 _FIXED = (
     *("records", "output_format", "image_encoding", "resize", "resize_mode", "preprocess", "original_size"),
-    *("group_column", "target_column"),
+    *("group_column", "target_column", "objects", "compression"),
 )
 _INHERITED = (
     *_FIXED,
@@ -38,7 +39,7 @@ def check_flags(base: Summary, flags: Mapping[str, Any], model: Mapping[str, Any
     advice = "Leave the flag out, or change it in a run on the whole input."
     for name in _FIXED:
         had = base.settings.get(name, DEFAULTS[name])
-        if flags[name] != had:
+        if flags[name] != had and (name, flags[name]) != ("compression", base.compression):
             made = f"with --{name} {had}" if had else f"without --{name}"
             raise InputError(
                 f"--append cannot add other records to a data set that was made {made}. {advice}"
@@ -125,6 +126,11 @@ class Base:
             counts.records[split.name] = split.records
             counts.labels[split.name, None] = split.unlabelled
             counts.labels.update({(split.name, i): n for i, n in enumerate(split.label_counts)})
+        if about := summary.objects:
+            kept = {(split.name, i): n for split in summary.splits for i, n in enumerate(split.object_counts)}
+            counts.objects = ObjectCounts(
+                Counter(kept), most=about["most_in_a_record"], mask_ids=set(about["mask_ids"])
+            )
         if summary.image:
             height, width, depth = summary.image["shape"]
             counts.form = height, width, depth, summary.image["dtype"]

@@ -42,7 +42,7 @@ def record_hash(planned: PlannedRecord) -> int:
 
 def lines_hash(rows: Iterable[Row], rejections: Iterable[Rejection], counts: Counts) -> int:
     noted = counts.counters, counts.skipped_files, sorted(counts.warnings), sorted(counts.skipped_names)
-    return hash_of(list(map(_fields_of, rows)), list(rejections), noted)
+    return hash_of(list(map(_fields_of, rows)), list(rejections), noted, counts.objects)
 
 
 def digest(*values: object) -> str:

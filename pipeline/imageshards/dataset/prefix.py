@@ -43,8 +43,8 @@ class Prefix:
     def stem(self, split: str | None) -> str:
         return f"{self.name}-{split}" if split else self.name
 
-    def shard_name(self, split: str | None, number: int, count: int, output_format: str = "tfrecord") -> str:
-        return f"{self.stem(split)}-{number:05d}-of-{count:05d}{FORMATS[output_format].suffix}"
+    def shard_name(self, split: str | None, number: int, count: int, suffix: str) -> str:
+        return f"{self.stem(split)}-{number:05d}-of-{count:05d}{suffix}"
 
     def is_shard_name(self, name: str, output_format: str) -> bool:
         numbered = rf"{re.escape(self.name)}(-({'|'.join(SPLITS)}))?-\d+-of-\d+"

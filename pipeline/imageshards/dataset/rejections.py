@@ -8,8 +8,9 @@ from collections.abc import Iterable
 
 from imageshards import storage
 from imageshards.counts import Counts, commonest_first
-from imageshards.rows import LEFT_OUT, Rejection
+from imageshards.rows import LEFT_OUT, DroppedObject, Rejection
 
+REJECTED, DROPPED = "rejected.csv", "dropped_objects.csv"
 HEADER = b"image_uri,source,line,reason,detail\n"
 _ALWAYS_TOLERATED = 10
 _LINES_IN_A_CHUNK = 50_000
@@ -47,11 +48,12 @@ def join_chunks(header: bytes, chunks: Iterable[str], path: str) -> None:
             file.write(storage.read(chunk))
 
 
-def chunk_of(rejection: Rejection) -> tuple[bytes, int]:
+def chunk_of(rejection: Rejection) -> tuple[str, bytes, int]:
     """Rejections are sorted in chunks, since all the rows may be rejected. Those of folders have no line."""
     folder = "" if rejection.line else f"\0{storage.parent(rejection.image_uri)}"
     place = storage.redact(rejection.source) + storage.redact(folder)  # Beam's debug log shows keys
-    return place.encode(errors="surrogateescape"), rejection.line // _LINES_IN_A_CHUNK
+    name = DROPPED if isinstance(rejection, DroppedObject) else REJECTED
+    return name, place.encode(errors="surrogateescape"), min(rejection.line // _LINES_IN_A_CHUNK, 10_000)
 
 
 def failure(counts: Counts, max_ratio: float, listed_in: str, appends: bool = False) -> str | None:

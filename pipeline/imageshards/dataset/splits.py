@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from imageshards.dataset.plan import RANKS, rank
 from imageshards.errors import InputError
 from imageshards.item import Item
+from imageshards.objects import OBJECT_MARK
 from imageshards.rows import SPLITS, Row
 
 
@@ -26,7 +27,9 @@ class Cohort:
 
 
 def cohort_name(row: Row) -> str:
-    return f"group:{row.group}" if row.group else row.key
+    return (
+        f"group:{row.group}" if row.group else row.key.partition(OBJECT_MARK)[0]
+    )  # a photo's crops stay together
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from imageshards import storage
 from imageshards.dataset.prefix import Prefix
 from imageshards.errors import InputError, JobError
 from imageshards.formats import FORMATS
+from imageshards.objects import ObjectSpec
 from imageshards.records import RecordSpec
 
 FORMAT_VERSION = 3
@@ -42,6 +43,7 @@ class Split:
     records: int
     unlabelled: int  # with targets: the records that lack one
     label_counts: list[int]  # by label id
+    object_counts: list[int] = field(default_factory=list)  # likewise
 
 
 class History(TypedDict, total=False):
@@ -72,6 +74,8 @@ class Summary:
     model: dict[str, Any] | None = None
     image: dict[str, Any] | None = None
     output_format: str = "tfrecord"
+    compression: str = "gzip"  # of TFRecords
+    objects: dict[str, Any] | None = None
     columns: dict[str, str] = field(default_factory=dict)  # the kept ones, with their types
     targets: list[str] = field(default_factory=list)  # those of `columns` that stand in place of labels
     layout: str | None = None  # of the input
@@ -88,11 +92,16 @@ class Summary:
     shards: list[Shard]
 
 
+def object_spec(summary: Summary) -> ObjectSpec | None:
+    return _known(ObjectSpec, summary.objects) if summary.objects else None
+
+
 def record_spec(summary: Summary) -> RecordSpec:
     dimension = summary.model["dimension"] if summary.model else 0
     encoding = summary.image["encoding"] if summary.image else None
     captions = bool(summary.settings.get("caption_column"))
-    return RecordSpec(summary.labels, summary.multi_label, dimension, encoding, summary.columns, captions)
+    more = summary.columns, captions, object_spec(summary), summary.compression == "gzip"
+    return RecordSpec(summary.labels, summary.multi_label, dimension, encoding, *more)
 
 
 def to_json(summary: Summary) -> bytes:

@@ -14,9 +14,9 @@ _SPECIAL = re.compile(r"[][{}*?#$~:;\\]")
 def _with_our_reader(summary: Summary, prefix: Prefix) -> list[str]:
     split = summary.splits[0]
     arguments = [repr(str(prefix)), *[repr(split.name)] * bool(split.name)]
-    if not summary.model and summary.image and None in summary.image["shape"][:2]:
+    if (summary.objects or not summary.model) and summary.image and None in summary.image["shape"][:2]:
         arguments.append("image_size=224")
-    if split.unlabelled == split.records:
+    if split.unlabelled == split.records and any(s.unlabelled < s.records for s in summary.splits):
         arguments.append("unlabelled='keep'")
     reader = FORMATS[summary.output_format].our_reader
     return ["import imageshards", f"dataset = imageshards.{reader}({', '.join(arguments)})"]

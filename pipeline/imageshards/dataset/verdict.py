@@ -10,6 +10,7 @@ import PIL
 from more_itertools import map_reduce
 
 from imageshards.counts import COUNTERS, SHARED_TARGET, Counts, commonest_first
+from imageshards.dataset import object_summary
 from imageshards.dataset.census import Layout
 from imageshards.dataset.degenerate import label_warnings
 from imageshards.dataset.digests import digest
@@ -22,6 +23,7 @@ from imageshards.dataset.versions import shard_id
 from imageshards.dataset.wording import counted
 from imageshards.errors import InputError, JobError
 from imageshards.formats import FORMATS
+from imageshards.objects import ObjectCounts
 from imageshards.records import RecordSpec
 from imageshards.rows import SPLITS
 from imageshards.storage import redact
@@ -50,9 +52,9 @@ class OutputSettings:
 
     def shard_digest(self, spec: RecordSpec, rows_hash: int) -> str:
         """Two shards of one name hold the same records if this is equal."""
-        labels = list(spec.labels) if FORMATS[self.output_format].names_labels else []
+        labels = list(spec.labels) if FORMATS[self.output_format].names_labels or spec.objects else []
         about = self.output_format, self.recipes, labels, spec.multi_label, dict(spec.columns)
-        return digest(about, rows_hash, *["captions"] * spec.captions)
+        return digest(about, rows_hash, spec.captions, spec.objects, spec.compressed)
 
 
 @dataclass(frozen=True)
@@ -91,18 +93,21 @@ def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: s
                 "Raw images cannot be both floats and bytes in one data set. Convert some of the arrays."
             )
         image = {"encoding": settings.image_encoding, "dtype": dtype, "shape": shape}
-    names = layout.labels.names
+    names, objects = layout.labels.names, counts.objects or ObjectCounts()
+    has_boxes = bool(layout.objects and layout.objects.boxes)
     splits = [
         Split(
             name,
             counts.records[name],
             counts.labels[name, None],
             [counts.labels[name, i] for i in range(len(names))],
+            [objects.kept[name, i] for i in range(len(names)) if has_boxes],
         )
         for name in (None, *SPLITS)
         if counts.records[name]
     ]
     warnings = [*settings.warnings, *sorted(counts.warnings), *layout.warnings, *_warnings(counts)]
+    warnings += object_summary.warnings(objects, layout.objects)
     digests = {
         "rows": digest(settings.summed_up(), layout.lines_hash),
         "images": digest(counts.versions_hash),
@@ -112,10 +117,12 @@ def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: s
         records=counts.records.total(),
         rejected=counts.reasons.total(),
         labels=list(names),
-        multi_label=counts.multi_label,
+        multi_label=counts.multi_label or has_boxes,
         model=settings.model,
         image=image,
         output_format=settings.output_format,
+        compression=settings.flags.get("compression") or ("none" if layout.objects else "gzip"),
+        objects=object_summary.described(layout.objects, objects) if layout.objects else None,
         columns={column.name: column.type for column in layout.columns},
         targets=list(layout.targets),
         layout=settings.input_layout,
@@ -129,17 +136,17 @@ def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: s
         skipped_lines=[
             redact(path) + f", line {n}: {what}" for path, n, what in sorted(counts.skipped_lines)
         ],
-        warnings=[*map(redact, warnings), *label_warnings(splits, names)],
+        warnings=[*map(redact, warnings), *(() if layout.objects else label_warnings(splits, names))],
         splits=splits,
         shards=[],
     )
 
 
-def final_names(prefix: Prefix, shards: Iterable[str], output_format: str) -> dict[str, str]:
+def final_names(prefix: Prefix, shards: Iterable[str], suffix: str) -> dict[str, str]:
     """By provisional name and in their order, the shards numbered without gaps."""
     by_split = map_reduce(sorted(shards), split_of)
     return {
-        name: prefix.shard_name(split, number, len(by_split[split]), output_format)
+        name: prefix.shard_name(split, number, len(by_split[split]), suffix)
         for split in (None, *SPLITS)
         for number, name in enumerate(by_split.get(split, ()))
     }
@@ -192,7 +199,9 @@ def decide(
     summary = _with_edits(summary, outcomes) if outcomes.counts else summary
     spec, staying = record_spec(summary), base.untouched() if base else {}
     sources = map_reduce(counts.shard_sources, lambda pair: pair[0], lambda pair: pair[1], set)
-    names = final_names(prefix, [*counts.shard_records, *staying], settings.output_format)
+    names = final_names(
+        prefix, [*counts.shard_records, *staying], FORMATS[settings.output_format].suffix_for(spec)
+    )
     appended, shards = base.holds_additions(names) if base else (), {}
     for name, final in names.items():
         content = settings.shard_digest(spec, counts.shard_hashes[name])

@@ -1,6 +1,6 @@
 """What every output format offers."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, BinaryIO, Protocol
@@ -40,6 +40,9 @@ class OutputFormat(Protocol):
     def read(self, path: str, spec: RecordSpec) -> Iterator[Record]:
         """A shard's records, with the kept columns that `spec` names. Raises `Damaged` at the first fault."""
 
+    def suffix_for(self, spec: RecordSpec) -> str:
+        return self.suffix
+
     def usage(self, dataset: Usage) -> list[str]:
         """A few lines of Python that load the data set in the tool that fits the format."""
         return []
@@ -65,12 +68,6 @@ class OutputFormat(Protocol):
         """Some of a shard's records, by position. Only their URIs and labels need be filled in."""
         records = enumerate(islice(self.read(path, RecordSpec()), max(positions) + 1))
         return {position: record for position, record in records if position in positions}
-
-
-def class_names(labels: Sequence[str]) -> list[str]:
-    """`datasets` refuses a name twice, and a dictionary may have blank or repeated lines."""
-    last = {name: number for number, name in enumerate(labels) if name}
-    return [name if last.get(name) == n else f"{name}(unused {n})" for n, name in enumerate(labels)]
 
 
 def raw_dtype(data: bytes, height: int, width: int, depth: int) -> str:

@@ -11,12 +11,43 @@ from more_itertools import constrained_batches
 
 from imageshards import storage
 from imageshards.columns import element_type
-from imageshards.formats.base import Damaged, OutputFormat, Usage, class_names, raw_dtype
+from imageshards.formats.base import Damaged, OutputFormat, Usage, raw_dtype
+from imageshards.formats.objects import as_lists, from_lists, image_id
 from imageshards.records import Record, RecordSpec, StoredImage
 from imageshards.rows import Value
 
 _GROUP_BYTES, _GROUP_RECORDS = 32 << 20, 8192
 _NO_LABEL = -1
+
+
+def _objects_column(spec: RecordSpec) -> tuple[Any, dict[str, Any]]:
+    """Its Arrow type, and what `datasets` calls that."""
+    import pyarrow as pa
+
+    def value(name: str) -> tuple[Any, Any]:
+        return pa.type_for_alias(name), {"_type": "Value", "dtype": name}
+
+    def list_of(element: tuple[Any, Any], length: int = -1) -> tuple[Any, Any]:
+        return pa.list_(element[0], length), {"_type": "List", "feature": element[1], "length": length}
+
+    def struct(members: dict[str, tuple[Any, Any]]) -> tuple[Any, Any]:
+        return pa.struct({n: kind for n, (kind, _) in members.items()}), {
+            n: f for n, (_, f) in members.items()
+        }
+
+    assert spec.objects
+    members = {
+        "bbox": list_of(value("float32"), 4),
+        "category": (pa.int64(), {"_type": "ClassLabel", "names": spec.class_names}),
+        "area": value("float32"),
+        "iscrowd": value("bool"),
+        "difficult": value("bool"),
+    }
+    if spec.objects.masks:
+        members["segmentation"] = struct({"size": list_of(value("int64")), "counts": value("string")})
+    if spec.objects.keypoints:
+        members["keypoints"] = list_of(value("float32"))
+    return struct({name: list_of(member) for name, member in members.items()})
 
 
 def _schema(spec: RecordSpec) -> Any:
@@ -25,7 +56,7 @@ def _schema(spec: RecordSpec) -> Any:
     fields = {"image_uri": pa.string(), "label": pa.list_(pa.int64()) if spec.multi_label else pa.int64()}
     features: dict[str, Any] = {}
     if spec.labels:
-        label = {"_type": "ClassLabel", "names": class_names(spec.labels)}
+        label = {"_type": "ClassLabel", "names": spec.class_names}
         features["label"] = {"_type": "Sequence", "feature": label} if spec.multi_label else label
     if spec.dimension:
         fields["embedding"] = pa.list_(pa.float32(), spec.dimension)
@@ -36,6 +67,12 @@ def _schema(spec: RecordSpec) -> Any:
         fields |= {"image_raw": pa.binary(), "depth": pa.int64()}
     if spec.image_encoding:
         fields |= {"height": pa.int64(), "width": pa.int64()}
+    if spec.objects:
+        fields["image_id"] = pa.int64()
+    if spec.objects and spec.objects.boxes:
+        fields["objects"], features["objects"] = _objects_column(spec)
+    if spec.objects and spec.objects.class_mask:
+        fields["mask"], features["mask"] = fields["image"], features["image"]
     for name, kind in spec.columns.items():
         scalar = pa.type_for_alias((element_type(kind) or kind).replace("bytes", "binary"))
         fields[name] = pa.list_(scalar) if element_type(kind) else scalar
@@ -55,6 +92,10 @@ def _table(records: Sequence[Record], spec: RecordSpec, schema: Any) -> Any:
         columns |= {side: [getattr(image, side) for image in images] for side in ("height", "width", "depth")}
         columns["image"] = [{"bytes": image.data} for image in images]
         columns["image_raw"] = [image.data for image in images]
+    if spec.objects:
+        columns["image_id"] = [image_id(record.uri) for record in records]
+        columns["objects"] = [as_lists(record, spec.objects) for record in records]
+        columns["mask"] = [record.mask and {"bytes": record.mask.data} for record in records]
     columns |= {name: [record.columns[name] for record in records] for name in spec.columns}
     return pa.Table.from_pydict(columns, schema)
 
@@ -68,7 +109,10 @@ def _length(value: Value) -> int:
 def _size(record: Record) -> int:
     embedding = 0 if record.embedding is None else record.embedding.nbytes
     image = len(record.image.data) if record.image else 0
-    return embedding + image + sum(map(_length, record.columns.values()))
+    masks = len(record.mask.data if record.mask else b"") + sum(
+        len(o.counts or "") for o in record.objects or ()
+    )
+    return embedding + image + masks + sum(map(_length, record.columns.values()))
 
 
 @contextlib.contextmanager
@@ -94,6 +138,12 @@ def _image(row: dict[str, Any]) -> StoredImage | None:
     return StoredImage(row["image"]["bytes"], row["height"], row["width"]) if "image" in row else None
 
 
+def _mask(row: dict[str, Any]) -> StoredImage | None:
+    """A kept column of this name is never a struct."""
+    mask = row.get("mask")
+    return StoredImage(mask["bytes"], row["height"], row["width"], 1) if isinstance(mask, dict) else None
+
+
 def _records(group: Any, spec: RecordSpec) -> Iterator[Record]:
     vectors = _matrix(group) if "embedding" in group.column_names else None
     rest = group if vectors is None else group.drop_columns("embedding")
@@ -104,6 +154,8 @@ def _records(group: Any, spec: RecordSpec) -> Iterator[Record]:
             tuple(label for label in labels if label != _NO_LABEL),
             None if vectors is None else vectors[number].copy(),  # a view would keep the whole group alive
             _image(row),
+            _mask(row),
+            objects=from_lists(row.get("objects")) if spec.objects else None,
             columns={
                 name: tuple(row[name]) if isinstance(row[name], list) else row[name] for name in spec.columns
             },

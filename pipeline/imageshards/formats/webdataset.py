@@ -13,7 +13,8 @@ import numpy as np
 
 from imageshards import storage
 from imageshards.columns import element_type
-from imageshards.formats.base import Damaged, OutputFormat, Usage, class_names
+from imageshards.formats.base import Damaged, OutputFormat, Usage
+from imageshards.formats.objects import as_lists, from_lists, image_id
 from imageshards.records import Record, RecordSpec, StoredImage
 
 _END = bytes(2 * tarfile.BLOCKSIZE)
@@ -50,6 +51,10 @@ def _members(record: Record, spec: RecordSpec) -> Iterator[tuple[str, bytes]]:
         else:
             pixels = np.frombuffer(image.data, image.dtype)
             yield "image.npy", _npy(pixels.reshape(image.height, image.width, image.depth))
+    if record.mask:
+        yield "mask.png", record.mask.data
+    if spec.objects and spec.objects.boxes:
+        about |= {"image_id": image_id(record.uri), "objects": as_lists(record, spec.objects)}  # type: ignore[dict-item]
     if record.embedding is not None:
         yield "npy", _npy(record.embedding)
     if spec.labels and not spec.multi_label:
@@ -69,7 +74,14 @@ def _record(members: dict[str, bytes], spec: RecordSpec) -> Record:
         image = StoredImage(pixels.tobytes(), height, width, depth, pixels.dtype.name)
     embedding = np.load(io.BytesIO(members["npy"])) if "npy" in members else None
     columns = {name: _from_json(about[name], kind) for name, kind in spec.columns.items()}
-    return Record(about["image_uri"], tuple(about["label_ids"]), embedding, image, columns=columns)
+    mask = (
+        StoredImage(members["mask.png"], about["height"], about["width"], 1)
+        if "mask.png" in members
+        else None
+    )
+    objects = from_lists(about.get("objects")) if spec.objects else None
+    uri, ids = about["image_uri"], tuple(about["label_ids"])
+    return Record(uri, ids, embedding, image, mask, columns=columns, objects=objects)
 
 
 def _files(archive: Any) -> Iterator[tuple[str, str, bytes]]:
@@ -83,6 +95,20 @@ def _declared(kind: str) -> dict[str, Any]:
     """A kept column's type in a card. Bytes are text in JSON."""
     scalar = (element_type(kind) or kind).replace("bytes", "string")
     return {"sequence" if element_type(kind) else "dtype": scalar}
+
+
+def _declared_objects(spec: RecordSpec) -> list[dict[str, Any]]:
+    assert spec.objects
+    lists: dict[str, Any] = {
+        "bbox": {"list": "float32"},
+        "category": {"class_label": {"names": spec.class_names}},
+    }
+    lists |= {"area": "float32", "iscrowd": "bool", "difficult": "bool"}
+    if spec.objects.masks:
+        lists["segmentation"] = [{"name": "size", "list": "int64"}, {"name": "counts", "dtype": "string"}]
+    if spec.objects.keypoints:
+        lists["keypoints"] = {"list": "float32"}
+    return [{"name": name, "list": kind} for name, kind in lists.items()]
 
 
 class WebDataset(OutputFormat):
@@ -117,6 +143,7 @@ class WebDataset(OutputFormat):
 
     def stored_as(self, field: str, spec: RecordSpec) -> str | None:
         members = {"label": "json.label_ids" if spec.multi_label else "cls", "embedding": "npy"}
+        members |= {"mask": "mask.png"} if spec.objects else {}
         if spec.image_encoding:
             members |= {"image_raw": "jpg" if spec.image_encoding == "jpeg" else "image.npy", "depth": ""}
         return members.get(field, f"json.{field}") or None
@@ -132,10 +159,17 @@ class WebDataset(OutputFormat):
         if spec.dimension:
             members["npy"] = {"sequence": "float32"}
         if spec.labels and not spec.multi_label:
-            members["cls"] = {"dtype": {"class_label": {"names": class_names(spec.labels)}}}
+            members["cls"] = {"dtype": {"class_label": {"names": spec.class_names}}}
         if spec.captions:
             members["txt"] = {"dtype": "string"}
         fields = [{"name": name, **_declared(kind)} for name, kind in {**about, **spec.columns}.items()]
+        if spec.objects and spec.objects.boxes:
+            fields += [
+                {"name": "image_id", "dtype": "int64"},
+                {"name": "objects", "struct": _declared_objects(spec)},
+            ]
+        if spec.objects and spec.objects.class_mask:
+            members["mask.png"] = {"dtype": "image"}
         members |= {
             "json": {"struct": fields},
             "__key__": {"dtype": "string"},

@@ -114,6 +114,11 @@ class FilePicture:
         with decoding(self.data):
             return upright_size(open_image(self.data))
 
+    def image(self) -> Image.Image:
+        """Upright, in sRGB."""
+        with decoding(self.data):
+            return render(open_image(self.data))
+
     def _whole(self) -> Image.Image:
         self._rendered = self._rendered or render(self._header)
         return self._rendered

@@ -7,7 +7,9 @@ from itertools import islice
 from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.errors import InputError
+from imageshards.inputs.annotated import class_masks
 from imageshards.inputs.base import Input, InputSettings
+from imageshards.inputs.crops import Chosen
 from imageshards.inputs.dictionary import read_dictionary
 from imageshards.inputs.layouts import table
 from imageshards.inputs.layouts.files import FIRST_FILES
@@ -49,15 +51,20 @@ def _open(settings: InputSettings) -> Input:
 
 def open_input(settings: InputSettings) -> Input:
     """Recognises the input from a sample of it. Nothing under `own_files` is taken for an image."""
-    for name in ("input_path", "input_dict", "image_root"):
+    for name in ("input_path", "input_dict", "image_root", "mask_root"):
         storage.check_path(str(getattr(settings, name) or ""), f"--{name}")
     table.check_name(settings)
     if settings.encoding:
         check_encoding(settings.encoding)
     try:
-        return _open(settings)
+        source = _open(settings)
     except (storage.Forbidden, storage.NotFound) as error:
         raise InputError(str(error)) from error
+    if (root := settings.mask_root) and source.layout_name() != class_masks.NAME:
+        source = class_masks.WithMasks(source, FolderTree(storage.absolute(str(root)), str(root), settings))
+    if settings.objects != "all" or settings.no_crowds:
+        source = Chosen(source, settings.objects, settings.no_crowds, settings.annotation_frame)
+    return source
 
 
 def first_rows(source: Input) -> list[Row | Rejection]:

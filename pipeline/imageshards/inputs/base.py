@@ -43,6 +43,10 @@ class InputSettings:
     quotes: str = "csv"
     caption_column: str | None = None
     target_column: str | None = None
+    objects: str = "all"
+    annotation_frame: str | None = None
+    no_crowds: bool = False
+    mask_root: str | None = None
     own_files: str | None = None  # the output's side folder, in which nothing is an image
 
     def __post_init__(self) -> None:
@@ -97,6 +101,37 @@ class Input(Protocol):
 
     def class_names(self) -> tuple[str, ...] | None:
         """The labels by id, if the input lists them."""
+
+
+@dataclass(frozen=True)
+class Wrapped:
+    """An input whose rows are another's, `changed`."""
+
+    inner: Input
+
+    def changed(self, reading: Reading) -> Reading:
+        raise NotImplementedError
+
+    def layout_name(self) -> str:
+        return self.inner.layout_name()
+
+    def chunks(self) -> Iterator[Any]:
+        return self.inner.chunks()
+
+    def divide(self, chunk: Any) -> Iterable[Any]:
+        return self.inner.divide(chunk)
+
+    def read(self, chunk: Any) -> Reading:
+        return self.changed(self.inner.read(chunk))
+
+    def sample(self) -> Reading:
+        return self.changed(self.inner.sample())
+
+    def starts_at_once(self) -> bool:
+        return self.inner.starts_at_once()
+
+    def class_names(self) -> tuple[str, ...] | None:
+        return self.inner.class_names()
 
 
 @dataclass(frozen=True)

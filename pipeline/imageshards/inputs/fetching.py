@@ -1,6 +1,7 @@
 """Fetching the image that a row names."""
 
 import contextlib
+import functools
 import re
 
 from imageshards import storage
@@ -8,7 +9,9 @@ from imageshards.errors import InputError
 from imageshards.images.decode import MAX_BYTES
 from imageshards.images.pictures import FilePicture
 from imageshards.inputs import kinds
+from imageshards.inputs.annotated import labelme
 from imageshards.inputs.base import FetchedImage, ImageRequest, Kind, Picture
+from imageshards.inputs.crops import BOX_MARK, fetch_crop
 from imageshards.inputs.locations import file_of
 from imageshards.inputs.packed import once_a_run
 from imageshards.rows import Row, Unusable
@@ -41,6 +44,23 @@ def _container(row: Row, run_id: str) -> tuple[Kind, int, tuple[int, ...]] | Non
     return None
 
 
+def _inside_another_file(
+    row: Row, run_id: str, known_version: str | None, reserve: storage.Reserve
+) -> FetchedImage | str:
+    """The image, or else the location of its own file."""
+    if row.location.endswith(labelme.INSIDE) and not storage.host_of(row.location):
+        path = row.location.removesuffix(labelme.INSIDE)
+        return ImageRequest(path, "", (), run_id, known_version, reserve).answer(labelme.image_in(path))
+    try:
+        if not (container := _container(row, run_id)):
+            return row.location
+        kind, end, place = container
+        path, name = row.location[:end], row.location[end + 1 :]
+        return kind.fetch(ImageRequest(path, name, place, run_id, known_version, reserve))
+    except InputError as error:
+        raise Unusable("corrupt", str(error)) from error
+
+
 def find_picture(
     row: Row,
     run_id: str,
@@ -49,15 +69,13 @@ def find_picture(
     web: storage.WebRules = storage.DEFAULT_WEB_RULES,
 ) -> FetchedImage:
     """Raises `Unusable` for a fault of the row, and `JobError` for one of the storage or the machine."""
-    location: FetchedImage | str = row.location
+    if BOX_MARK in row.location:
+        fetch = functools.partial(
+            find_picture, run_id=run_id, known_version=known_version, reserve=reserve, web=web
+        )
+        return fetch_crop(row, run_id, known_version, fetch)
     try:
-        try:
-            if container := _container(row, run_id):
-                kind, end, place = container
-                path, name = row.location[:end], row.location[end + 1 :]
-                location = kind.fetch(ImageRequest(path, name, place, run_id, known_version, reserve))
-        except InputError as error:
-            raise Unusable("corrupt", str(error)) from error
+        location = _inside_another_file(row, run_id, known_version, reserve)
         if isinstance(location, FetchedImage):
             return location
         fetched = storage.fetch(location, known_version, MAX_BYTES, reserve, web)

@@ -11,6 +11,7 @@ from imageshards import storage
 from imageshards.checkpoints.loader import Loader, SizeRules
 from imageshards.checkpoints.parts import part_folders
 from imageshards.checkpoints.pieces import Recipes
+from imageshards.counts import Counts
 from imageshards.dataset import appending, edits, ownership, swap
 from imageshards.dataset.census import LayoutRules
 from imageshards.dataset.prefix import Prefix
@@ -96,6 +97,10 @@ def _open_input(options: Options, own_flags: frozenset[str], prefix: Prefix) -> 
     return settings, open_input(settings)
 
 
+def _shows_annotations(value: object) -> bool:
+    return bool(value.objects if isinstance(value, Counts) else isinstance(value, Row) and value.annotation)
+
+
 def _edit_files(options: Options, prefix: Prefix, previous: Summary | None) -> EditFiles | None:
     if options.edits == "none":
         return None
@@ -138,6 +143,9 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
     if base:
         options = options.with_defaults(appending.inherited_flags(base))
     settings, source = _open_input(options, own_flags, run.prefix)
+    first = list(source.sample())
+    if options.objects != "crops" and any(map(_shows_annotations, first)):
+        options = options.with_defaults({"records": "image"})
     options.check_complete()
     flags = {name: storage.redact(v) if isinstance(v, str) else v for name, v in options.settings().items()}
     dictionary = dictionary_for(settings, source)
@@ -145,7 +153,7 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
         appending.check_flags(base, flags, None)
         dictionary = appending.dictionary_after(base, dictionary, bool(options.input_dict))
         flags["input_dict"] = flags["input_dict"] or base.settings.get("input_dict")
-    sample = [row for row in first_rows(source) if isinstance(row, Row)]
+    sample = [row for row in first if isinstance(row, Row)]
     if runners.is_dataflow(beam_options):
         dataflow.refuse_local_paths((f"{row.source}, line {row.line}:", row.location) for row in sample)
     splits = _split_rules(options, previous)
@@ -159,6 +167,15 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
         good_urls = tuple(filter(storage.host_of, _readable_images(sample, run.id, web)))
         web = dataclasses.replace(web, good_urls=good_urls[:5])
 
+    layout = LayoutRules(
+        options.seed,
+        options.num_shards,
+        with_images=options.records != "embedding",
+        dictionary=dictionary,
+        original_size=options.original_size,
+        resizes=bool(options.resize),
+        stores_jpeg=options.records != "embedding" and options.image_encoding == "jpeg",
+    )
     embeds = options.records != "image"
     model = runners.choose_model(options, beam_options, run.staged("model")) if embeds else None
     described = model.describe() if model else None
@@ -173,8 +190,8 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
         run=run,
         source=source,
         splits=splits,
-        layout=LayoutRules(options.seed, options.num_shards, bool(image_spec), dictionary, sizes.as_columns),
-        loader=Loader(run.id, recipes, web, options.max_failure_ratio, sizes),
+        layout=layout,
+        loader=Loader(run.id, recipes, web, options.max_failure_ratio, sizes, options.annotation_frame),
         output=OutputSettings(
             output_format=options.output_format,
             model=described,

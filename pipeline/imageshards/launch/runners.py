@@ -2,9 +2,10 @@
 
 import argparse
 import difflib
+import functools
 import logging
 import os
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from apache_beam.options.pipeline_options import (
     DebugOptions,
@@ -32,6 +33,14 @@ _GLOB = "If the shell expanded a glob, put the glob in quotes."
 # Or Flink would repeat the whole job after a failure, and start Python anew for each step.
 _ON_FLINK = {"--execution_mode_for_batch": "BATCH", "--environment_cache_millis": 3000}
 _log = logging.getLogger("imageshards")
+
+
+class _JobOptions(PipelineOptions):
+    """Beam takes a view for every check of a type, and each new view builds a parser of flags."""
+
+    @functools.lru_cache(maxsize=64)  # noqa: B019 - options are small
+    def view_as(self, cls: Any) -> Any:
+        return super().view_as(cls)
 
 
 def _runner(beam_options: PipelineOptions) -> str:
@@ -84,7 +93,7 @@ def _parse(flags: list[str]) -> PipelineOptions:
     for view in PipelineOptions.__subclasses__():
         view._add_argparse_args(parser)
     unknown = parser.parse_known_args(flags)[1]
-    beam_options = PipelineOptions(flags)
+    beam_options = _JobOptions(flags)
     for flag in unknown[:1] + [later for later in unknown[1:] if later.startswith("--")]:
         name = flag.partition("=")[0]
         close = difflib.get_close_matches(name.lstrip("-"), FLAGS, 1, 0.8)
@@ -107,7 +116,7 @@ def _refuse(message: str) -> NoReturn:
 def pipeline_options(options: Options, prefix: Prefix) -> PipelineOptions:
     beam_options = _parse(list(options.beam_args))
     if _runner(beam_options) == "flink":
-        beam_options = PipelineOptions([*(f"{k}={v}" for k, v in _ON_FLINK.items()), *options.beam_args])
+        beam_options = _JobOptions([*(f"{k}={v}" for k, v in _ON_FLINK.items()), *options.beam_args])
     standard = beam_options.view_as(StandardOptions)
     if options.cloud and not standard.runner:
         standard.runner = "DataflowRunner"

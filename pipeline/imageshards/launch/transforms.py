@@ -17,7 +17,7 @@ from imageshards.inputs import InputSettings, first_rows, open_input
 from imageshards.item import Item
 from imageshards.launch import runners
 from imageshards.options import Options, PathName
-from imageshards.rows import Rejection, Row
+from imageshards.rows import DroppedObject, Rejection, Row
 from imageshards.stages.base import WithSeveralOutputs
 from imageshards.stages.blocks import Items
 from imageshards.stages.embed import EmbedBatches
@@ -48,7 +48,7 @@ def _rows(lines: Lines) -> Iterator[Row]:
 
 
 def _rejections(lines: Lines) -> Iterator[Rejection]:
-    return iter(lines.rejections)
+    return (one for one in lines.rejections if not isinstance(one, DroppedObject))
 
 
 class ReadRows(WithSeveralOutputs):

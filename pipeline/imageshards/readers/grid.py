@@ -14,6 +14,7 @@ from imageshards.dataset.summary import Shard
 from imageshards.errors import InputError
 from imageshards.formats.framing import framed
 from imageshards.formats.protos import Event
+from imageshards.images.drawing import with_annotations
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.pictures import Pictures
 from imageshards.records import Record
@@ -58,7 +59,9 @@ def draw_grid(dataset: Dataset, shards: Sequence[Shard], image_root: str | None)
     draw, font = ImageDraw.Draw(grid), _font()
     for number, (record, preview) in enumerate(found):
         left, top = _GAP + number % _COLUMNS * across, _GAP + number // _COLUMNS * down
-        cell = ImageOps.pad(preview.image, (_SIDE, _SIDE), Image.Resampling.NEAREST, "#eeeeee")
+        cell = ImageOps.pad(
+            with_annotations(preview.image, record), (_SIDE, _SIDE), Image.Resampling.NEAREST, "#eeeeee"
+        )
         grid.paste(cell, (left, top))
         names = zip(record.label_ids, dataset.names(record.label_ids), strict=True)
         # With the id, which stays legible where the font lacks the name's script.

@@ -29,6 +29,9 @@ def _schema(summary: Summary) -> dict[str, dict[str, Any]]:
     if summary.image:
         schema["image_raw"] = {"type": "bytes", "length": 1, **summary.image}
         schema |= {side: {"type": "int64", "length": 1} for side in ("height", "width", "depth")}
+    if summary.objects:
+        names = ["objects"] * summary.objects["boxes"] + ["mask"] * summary.objects["class_mask"]
+        schema |= {name: {"type": "lists" if name == "objects" else "png", "length": 1} for name in names}
     for name, kind in summary.columns.items():
         schema[name] = {
             "type": element_type(kind) or kind,
@@ -56,6 +59,11 @@ def _record(dataset: Dataset, record: Record, split: str | None) -> dict[str, An
             "depth": image.depth,
             "bytes": len(image.data),
         }
+    if record.objects is not None:
+        names = dataset.summary.labels
+        shown["objects"] = [
+            {"label": names[o.category], "box": [round(v, 2) for v in o.box]} for o in record.objects
+        ]
     if record.columns:
         shown["columns"] = json.loads(json.dumps(record.columns, default=repr), parse_constant=lambda _: None)
     return shown
@@ -77,6 +85,8 @@ def overview(dataset: Dataset, shards: Sequence[Shard], first: int) -> dict[str,
         "model": summary.model,
         "schema": _schema(summary),
         "labels": summary.labels,
+        "objects": summary.objects,
+        "version": summary.version,
         "multi_label": summary.multi_label,
         "splits": [vars(split) for split in summary.splits],
         "first_records": list(islice(records, first)),
@@ -122,6 +132,7 @@ def record_lines(records: Sequence[dict[str, Any]]) -> Iterator[str]:
         content = []
         if "height" in record:
             content.append(f"{record['height']} x {record['width']} x {record['depth']}")
+        content += [counted(len(record["objects"]), "object")] if record.get("objects") else []
         if start := record.get("embedding_start"):
             content.append(f"[{', '.join('nan' if x is None else f'{x:.3f}' for x in start)}, ...]")
         content += (
@@ -142,6 +153,8 @@ def lines(found: dict[str, Any]) -> Iterator[str]:
         yield "  note      no dataset.json: counted from the shards, which name neither labels nor model"
     elif model := found["model"]:
         yield f"  model     {model['source']}, {model['size']} pixels, {model['precision']}"
+    if found["objects"] and found["objects"]["boxes"]:
+        yield f"  objects   {found['objects']['count']:,}; the counts below are of images"
     if found["rejected"]:
         yield "  rejected  " + ", ".join(f"{why} ({count:,})" for why, count in found["rejections"].items())
     yield "\nSchema"

@@ -9,8 +9,9 @@ from numbers import Integral
 from typing import Any, Literal
 
 from imageshards.columns import MISSING, element_type
-from imageshards.dataset.summary import Shard
+from imageshards.dataset.summary import Shard, object_spec
 from imageshards.errors import InputError
+from imageshards.objects import ObjectSpec
 from imageshards.readers.dataset import Dataset
 from imageshards.records import Record
 
@@ -36,6 +37,8 @@ def targets_of(record: Record, targets: Sequence[str]) -> list[float]:
 
 
 def is_labelled(record: Record, targets: Sequence[str]) -> bool:
+    if record.objects is not None:  # an image with no object is background
+        return True
     return not any(map(math.isnan, targets_of(record, targets))) if targets else bool(record.label_ids)
 
 
@@ -57,6 +60,11 @@ class Selection:
 
     def takes(self, record: Record) -> bool:
         return not self.skips or is_labelled(record, self.dataset.summary.targets)
+
+    @property
+    def objects(self) -> ObjectSpec | None:
+        """What stands in place of the labels. An embedding goes with the classes in its image."""
+        return object_spec(self.dataset.summary) if self.feature == "image" else None
 
     @property
     def holds_floats(self) -> bool:
@@ -142,7 +150,7 @@ def select(
         raise InputError(f"unlabelled must be 'skip' or 'keep', not {unlabelled!r}.")
     dataset = Dataset.open(prefix, version)
     summary, shards = dataset.summary, dataset.shards(split)
-    feature = feature or ("embedding" if summary.model else "image")
+    feature = feature or ("embedding" if summary.model and not summary.objects else "image")
     held = summary.model if feature == "embedding" else summary.image
     if not held:
         raise InputError(f"{dataset.prefix} holds no {feature}s. Run its job with --records both.")

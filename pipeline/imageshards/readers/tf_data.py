@@ -1,5 +1,6 @@
 """`imageshards.load`."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -11,10 +12,11 @@ from more_itertools import constrained_batches
 
 from imageshards import storage
 from imageshards.columns import MISSING, element_type
-from imageshards.dataset.summary import Shard
+from imageshards.dataset.summary import Shard, record_spec
 from imageshards.errors import InputError
 from imageshards.formats.framing import read_records
 from imageshards.formats.tfrecord import EXACT, serialise
+from imageshards.readers import tf_objects
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.selection import (
     NO_LABEL,
@@ -49,6 +51,7 @@ def load(
 
     Inputs are float32: embeddings, or images in [0, 1]. Labels are int64 ids, or float32 multi-hot rows if
     any record has several, or the float32 targets of --target_column. The result has `label_names`.
+    With objects, labels are `{"boxes", "labels"}`, padded with -1; with class masks alone, the masks.
 
     Args:
         split: "train", "validation", "test" or "all". Required if the data set has splits.
@@ -79,7 +82,17 @@ def load(
     if repeat:
         records = records.repeat()
 
-    if selection.feature == "image":
+    examples = _examples(records, selection, batch_size, repeat).prefetch(tf.data.AUTOTUNE)
+    examples.label_names = selection.label_names
+    return examples
+
+
+def _examples(
+    records: tf.data.Dataset, selection: Selection, batch_size: int | None, repeat: bool
+) -> tf.data.Dataset:
+    if selection.objects:
+        examples = tf_objects.examples(records, selection, batch_size, partial(_columns, selection))
+    elif selection.feature == "image":
         examples = records.map(partial(_image_example, selection), tf.data.AUTOTUNE)
         if batch_size:
             examples = examples.ragged_batch(batch_size) if selection.columns else examples.batch(batch_size)
@@ -89,8 +102,6 @@ def load(
         if not batch_size:
             count = tf.data.INFINITE_CARDINALITY if repeat else selection.count
             examples = examples.unbatch().apply(tf.data.experimental.assert_cardinality(count))
-    examples = examples.prefetch(tf.data.AUTOTUNE)
-    examples.label_names = selection.label_names
     return examples
 
 
@@ -147,7 +158,10 @@ def _steps(dataset: Dataset, shard: Shard) -> Iterator[list[bytes]]:
     if dataset.summary.output_format == "tfrecord":
         examples = dataset.read(shard, read_records)
     else:
-        examples = (serialise(record, dataset.summary.columns) for record in dataset.records(shard))
+        spec = record_spec(dataset.summary)
+        if spec.objects:  # `load` gives no masks of single objects
+            spec = dataclasses.replace(spec, objects=dataclasses.replace(spec.objects, masks=False))
+        examples = (serialise(record, spec) for record in dataset.records(shard))
     return map(list, constrained_batches(examples, _BYTES_A_STEP, strict=False))
 
 

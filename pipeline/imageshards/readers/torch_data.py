@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from imageshards.dataset.summary import Shard
+from imageshards.readers import torch_targets
 from imageshards.readers.examples import input_of, label_of, picture_of
 from imageshards.readers.selection import Selection
 from imageshards.records import Record
@@ -61,10 +62,16 @@ def _process_group() -> tuple[int, int] | None:
 
 class TorchDataset(torch.utils.data.IterableDataset):
     def __init__(
-        self, selection: Selection, shuffle: bool, seed: int, transform: Callable[[Any], Any] | None
+        self,
+        selection: Selection,
+        shuffle: bool,
+        seed: int,
+        transform: Callable[..., Any] | None,
+        crowds: bool,
     ) -> None:
         self._selection, self._shuffle, self._seed, self._transform = selection, shuffle, seed, transform
-        self._group = _process_group()
+        self._group, self._crowds = _process_group(), crowds
+        self.collate = torch_targets.collate
         # Shared, so that it also reaches a DataLoader's persistent workers.
         self._epoch = torch.tensor(-1).share_memory_()
         self.label_names: list[str] = selection.label_names
@@ -116,8 +123,12 @@ class TorchDataset(torch.utils.data.IterableDataset):
             value = picture_of(selection, record)
         else:
             value = torch.from_numpy(input_of(selection, record, channels_first=True))
-        example = (
-            self._transform(value) if self._transform else value,
-            torch.from_numpy(label_of(selection, record)),
-        )
+        if selection.objects and record.image:
+            size = selection.shape[1] or record.image.width, selection.shape[0] or record.image.height
+            example = value, torch_targets.target_of(record, selection.objects, size, self._crowds)
+            if self._transform:
+                example = self._transform(value, torch_targets.for_transforms(example[1], size))
+        else:
+            label = torch.from_numpy(label_of(selection, record))
+            example = self._transform(value) if self._transform else value, label
         return (*example, selection.filled_columns(record)) if selection.columns else example

@@ -14,10 +14,11 @@ from imageshards.checkpoints.index import PreviousShard
 from imageshards.dataset.appending import Base, check_flags, is_small
 from imageshards.dataset.census import Census, LayoutRules
 from imageshards.dataset.ownership import PreviousRun
+from imageshards.dataset.summary import object_spec
 from imageshards.dataset.verdict import OutputSettings
 from imageshards.errors import JobError
 from imageshards.formats import FORMATS
-from imageshards.stages.base import PCollection, Stage, as_one
+from imageshards.stages.base import PCollection, Spread, Stage, as_one
 from imageshards.stages.blocks import Items, Rows
 from imageshards.stages.reuse import previous_shard, previous_shards
 from imageshards.stages.status import Run
@@ -55,9 +56,11 @@ def _changes_every_shard(census: Census, previous: PreviousRun, rules: LayoutRul
     has_captions = bool(old.settings.get("caption_column"))
     if old.format_version == 1 or columns != old.columns or has_captions != bool(flags["caption_column"]):
         return True
+    if rules.objects(census, old) != object_spec(old):
+        return True
     labels = list(rules.labels(census, old.labels).names)
     is_new = labels != old.labels or (census.multi_label and not old.multi_label)
-    return is_new and FORMATS[old.output_format].names_labels
+    return is_new and (FORMATS[old.output_format].names_labels or bool(old.objects))
 
 
 @dataclass(eq=False)
@@ -71,7 +74,7 @@ class ChooseShards(Stage[Rows, Base]):
 
     def expand(self, rows: PCollection[Rows]) -> PCollection[Base]:
         run, previous = self.run, as_one(self.previous)
-        shards = self.previous | beam.FlatMap(previous_shards, run, ()) | beam.Reshuffle()
+        shards = self.previous | beam.FlatMap(previous_shards, run, ()) | Spread()
         hashes = (
             rows | "Rows" >> beam.FlatMap(_hash_rows, previous),
             shards | "Shards" >> beam.FlatMap(_hash_shard, previous, run),
@@ -117,5 +120,5 @@ class CarryRecords(Stage[Base, Items]):
     run: Run
 
     def expand(self, base: PCollection[Base]) -> PCollection[Items]:
-        names = base | beam.FlatMap(_opened) | beam.Reshuffle()
+        names = base | beam.FlatMap(_opened) | Spread()
         return names | "Read" >> beam.FlatMap(_carry, as_one(self.previous), self.recipes, self.run)

@@ -1,5 +1,6 @@
 """What the stages share."""
 
+import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -47,9 +48,26 @@ def as_one(single: PCollection[In]) -> Any:
     It takes a copy. If a collection is also some step's main input, the local runner may take that step for
     its producer, depending on Python's hash seed, and then gives an empty side input without an error.
     """
-    kind = single.element_type
-    copy: PCollection[In] = single | f"Copy{kind.__name__}" >> beam.Map(_same).with_output_types(kind)
-    return beam.pvalue.AsSingleton(copy)
+    kind, known = single.element_type, vars(single)
+    if "one_copy" not in known:  # every step adds to the time that a job takes to start
+        known["one_copy"] = single | f"Copy{kind.__name__}" >> beam.Map(_same).with_output_types(kind)
+    return beam.pvalue.AsSingleton(known["one_copy"])
+
+
+def _with_any_key(value: Any) -> tuple[bytes, Any]:
+    return os.urandom(4), value
+
+
+def _values(group: tuple[bytes, Iterable[Any]]) -> Iterable[Any]:
+    return group[1]
+
+
+class Spread(Stage[In, In]):
+    """Spreads a few descriptions over the workers, in a third of the steps that `beam.Reshuffle` has."""
+
+    def expand(self, values: PCollection[In]) -> PCollection[In]:
+        taking = beam.FlatMap(_values).with_output_types(values.element_type)
+        return values | "Key" >> beam.Map(_with_any_key) | beam.GroupByKey() | "Values" >> taking
 
 
 class _Pickled(beam.coders.Coder):

@@ -8,7 +8,7 @@ import apache_beam as beam
 
 from imageshards.inputs import Input
 from imageshards.inputs.tables import ranges
-from imageshards.stages.base import PCollection, Stage
+from imageshards.stages.base import PCollection, Spread, Stage
 from imageshards.stages.status import Status
 
 
@@ -53,15 +53,15 @@ class ListChunks(Stage[bytes, Chunk]):
         listed: Any = start | "List" >> beam.FlatMap(_chunks, self.source, self.status)
         ready, uncounted = (
             listed
-            | "SpreadFiles" >> beam.Reshuffle()
+            | "SpreadFiles" >> Spread()
             | "Divide" >> beam.FlatMap(_divide, self.source, self.status)
             | beam.Partition(_is_range, 2)
         )
         counted = (
             uncounted
-            | "SpreadRanges" >> beam.Reshuffle()
+            | "SpreadRanges" >> Spread()
             | "CountLines" >> beam.Map(_count_lines, self.status)
             | "ByFile" >> beam.GroupByKey()
             | "NumberLines" >> beam.FlatMap(_join)
         )
-        return (ready, counted) | beam.Flatten() | "SpreadChunks" >> beam.Reshuffle()
+        return (ready, counted) | beam.Flatten() | "SpreadChunks" >> Spread()

@@ -18,7 +18,7 @@ from imageshards.dataset.summary import Shard
 from imageshards.dataset.verdict import Verdict
 from imageshards.dataset.versions import new_shard_id
 from imageshards.errors import JobError
-from imageshards.stages.base import PCollection, Stage, as_one
+from imageshards.stages.base import PCollection, Spread, Stage, as_one
 from imageshards.stages.compare import Changes
 from imageshards.stages.status import Run
 
@@ -111,7 +111,7 @@ class Commit(Stage[StagedShard, str]):
         verdict, run = self.verdict, self.run
         changes = self.changes and as_one(self.changes)
         steps = verdict | "Begin" >> beam.FlatMap(begin, AsIter(staged), changes, self.overwrite, run)
-        taken = steps | "SpreadSteps" >> beam.Reshuffle() | "Swap" >> beam.Map(_take, run)
+        taken = steps | "SpreadSteps" >> Spread() | "Swap" >> beam.Map(_take, run)
         folders = verdict | "End" >> beam.FlatMap(_end, AsIter(taken), run)
-        removed = folders | "SpreadFolders" >> beam.Reshuffle() | "Remove" >> beam.Map(_remove, run)
+        removed = folders | "SpreadFolders" >> Spread() | "Remove" >> beam.Map(_remove, run)
         return verdict | "Clear" >> beam.Map(_clear, AsIter(removed), run)

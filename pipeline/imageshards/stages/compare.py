@@ -16,7 +16,7 @@ from imageshards.dataset.changes import Listing
 from imageshards.dataset.ownership import PreviousRun
 from imageshards.dataset.verdict import Verdict
 from imageshards.dataset.versions import ShardFiles, current_files
-from imageshards.stages.base import PCollection, Stage, as_one, bulky
+from imageshards.stages.base import PCollection, Spread, Stage, as_one, bulky
 from imageshards.stages.blocks import Block, KeyBlocks, one_of
 from imageshards.stages.status import Run
 
@@ -105,9 +105,7 @@ class Compare(Stage[StagedShard, Changes]):
     def expand(self, staged: PCollection[StagedShard]) -> PCollection[Changes]:
         previous, run = as_one(self.previous), self.run
         records = self.verdict | "Size" >> beam.Map(_most_records, previous)
-        pairs = (
-            self.verdict | "Pair" >> beam.FlatMap(_pairs, AsIter(staged), previous, run) | beam.Reshuffle()
-        )
+        pairs = self.verdict | "Pair" >> beam.FlatMap(_pairs, AsIter(staged), previous, run) | Spread()
         listings = pairs | "List" >> beam.FlatMap(_list, as_one(self.verdict), previous, run)
         uris = listings | "ByUri" >> KeyBlocks(_by_uri, records) | "Uris" >> beam.GroupByKey()
         compared = uris | beam.Map(_compare_uris)

@@ -15,6 +15,7 @@ from imageshards.dataset.edits import APPLIED, Decision, Outcomes, key_of
 from imageshards.dataset.ownership import PreviousRun
 from imageshards.errors import JobError
 from imageshards.item import Item
+from imageshards.objects import OBJECT_MARK
 from imageshards.stages.base import PCollection, Stage, bulky
 from imageshards.stages.blocks import Decisions, Items, KeyBlocks, one_of
 from imageshards.stages.status import Run
@@ -79,7 +80,8 @@ def lost_of(reviewed: Reviewed) -> Decisions:
 
 
 def _by_uri(value: Item | Decision, images: int) -> tuple[int, int]:
-    return one_of(key_of(value.row.uri if isinstance(value, Item) else value.uri), images)
+    uri = value.row.uri if isinstance(value, Item) else value.uri
+    return one_of(key_of(uri).partition(OBJECT_MARK)[0], images)  # an object goes with its photo
 
 
 def _review(group: tuple[int, Iterable[Any]], images: Identifier, may_follow: bool, run: Run) -> Reviewed:

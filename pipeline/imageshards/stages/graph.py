@@ -118,7 +118,8 @@ def _find_earlier_work(
 
 def _apply_earlier_decisions(flow: _Flow, previous: PCollection[PreviousRun], job: Job) -> None:
     """A person's, and those of --stratify. Both follow an image that has moved."""
-    run, identifier, images = job.run, Identifier(job.run.id, job.loader.web), flow.images
+    run, images = job.run, flow.images
+    identifier = Identifier(run.id, job.loader.web, job.loader.annotation_frame)
     keeps_splits = job.splits.stratify and job.reuses
     if flow.unclaimed and keeps_splits:
         flow.items = flow.items | RecallSplits(flow.unclaimed, job.splits.seed, flow.census)

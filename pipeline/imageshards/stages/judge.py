@@ -11,7 +11,7 @@ from more_itertools import map_reduce
 
 from imageshards import storage
 from imageshards.counts import Counts
-from imageshards.dataset import edits, ownership, rejections
+from imageshards.dataset import edits, object_summary, ownership, rejections
 from imageshards.dataset.census import Layout
 from imageshards.dataset.edits import Outcomes
 from imageshards.dataset.ownership import PreviousRun
@@ -25,7 +25,7 @@ from imageshards.stages.read import Lines
 from imageshards.stages.save import SavedBatch
 from imageshards.stages.status import Run
 
-ChunkKey = tuple[bytes, int]
+ChunkKey = tuple[str, bytes, int]
 
 
 def _counts(outcome: Lines | SavedBatch) -> Counts:
@@ -45,6 +45,21 @@ def _write_chunk(group: tuple[ChunkKey, Iterable[Rejections]], run: Run) -> tupl
     with run.status.noting_failure():
         storage.write(path, rejections.csv_lines(rejection for block in blocks for rejection in block))
     return key, path
+
+
+def _join_lists(
+    chunks: list[tuple[ChunkKey, str]], counts: Counts, layout: Layout, max_ratio: float, run: Run
+) -> None:
+    """Raises `JobError` if either list is too long."""
+    failed = run.prefix.beside("failed-rejected.csv")
+    failures = {rejections.REJECTED: rejections.failure(counts, max_ratio, failed, appends=bool(layout.base))}
+    if counts.objects:
+        failures[rejections.DROPPED] = object_summary.failure(counts.objects, max_ratio, failed)
+    for name, failure in failures.items():
+        paths = (path for key, path in chunks if key[0] == name)
+        rejections.join_chunks(rejections.HEADER, paths, failed if failure else run.staged(name))
+        if failure:
+            raise JobError(failure)
 
 
 def _join_edits(chunks: Iterable[EditsChunk], run: Run) -> Outcomes:
@@ -74,11 +89,7 @@ def judge(
                 if storage.exists(run.prefix.beside(name)):
                     storage.copy(run.prefix.beside(name), run.staged(name))
             return as_it_was(previous.summary, settings, run.id)
-        listed, failed = run.staged("rejected.csv"), run.prefix.beside("failed-rejected.csv")
-        rejections.join_chunks(rejections.HEADER, (path for _, path in sorted(chunks)), listed)
-        if failure := rejections.failure(counts, max_failure_ratio, failed, appends=bool(layout.base)):
-            storage.move(listed, failed)
-            raise JobError(failure)
+        _join_lists(sorted(chunks), counts, layout, max_failure_ratio, run)
         seen, due = counts.rows + counts.carried, layout.rows + (layout.base.carried if layout.base else 0)
         if seen != due:
             raise JobError(f"The runner lost or repeated work: {seen:,} of {due:,} rows came through.")

@@ -18,7 +18,7 @@ from imageshards.dataset.census import Census
 from imageshards.dataset.ownership import PreviousRun
 from imageshards.item import Checkpoint, Item, quickly
 from imageshards.rows import Row
-from imageshards.stages.base import PCollection, Stage, as_one, bulky
+from imageshards.stages.base import PCollection, Spread, Stage, as_one, bulky
 from imageshards.stages.blocks import Checkpoints, Items, KeyBlocks, Rows, one_of
 from imageshards.stages.status import Run
 from imageshards.storage import unsigned
@@ -74,9 +74,9 @@ class ReadCheckpoints(Stage[PreviousRun, Checkpoints]):
         return (
             previous
             | "ListFolders" >> beam.FlatMap(_sources, self.run, self.recipes, self.with_shards)
-            | "SpreadFolders" >> beam.Reshuffle()
+            | "SpreadFolders" >> Spread()
             | "ListFiles" >> beam.FlatMap(_files, self.run)
-            | "SpreadFiles" >> beam.Reshuffle()
+            | "SpreadFiles" >> Spread()
             | "Scan" >> beam.FlatMap(_scan, self.run)
         )
 

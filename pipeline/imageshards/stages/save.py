@@ -10,13 +10,14 @@ import apache_beam as beam
 from more_itertools import map_reduce
 
 from imageshards import storage
+from imageshards.checkpoints.annotating import all_dropped
 from imageshards.checkpoints.parts import write_part
-from imageshards.checkpoints.pieces import Recipes, piece_of
-from imageshards.checkpoints.tally import count_records, count_rows, plan_record
+from imageshards.checkpoints.pieces import MASK, Recipes, piece_of
+from imageshards.checkpoints.tally import count_objects, count_records, count_rows, plan_record
 from imageshards.counts import Counts
 from imageshards.dataset import ownership
 from imageshards.item import Checkpoint, Item
-from imageshards.rows import LEFT_OUT
+from imageshards.rows import LEFT_OUT, Rejection
 from imageshards.stages.base import Overlapping, PCollection, Stage, bulky
 from imageshards.stages.blocks import PlannedRecords, Rejections
 from imageshards.stages.load import Batch
@@ -39,7 +40,7 @@ def _write_new_work(items: Sequence[Item], run: Run, recipes: Recipes) -> dict[i
     for number, item in enumerate(items):
         if not (found := item.checkpoint):
             continue
-        made = (recipes.embedding, item.embedding), (recipes.image, item.image)
+        made = (recipes.embedding, item.embedding), (recipes.image, item.image), (MASK, item.mask)
         if new := [piece_of(recipe, content) for recipe, content in made if content is not None]:
             checkpoints[number] = found.with_pieces([piece for piece, _ in new])
             data += [content for _, content in new]
@@ -51,15 +52,18 @@ def _write_new_work(items: Sequence[Item], run: Run, recipes: Recipes) -> dict[i
 def save(batch: Batch, run: Run, recipes: Recipes) -> SavedBatch:
     counts = Counts(model_loads={batch.model_load} if batch.model_load else set())
     written = _write_new_work(batch.items, run, recipes)
-    planned, rejections = [], []
+    planned, rejections = [], list[Rejection]()
     for number, item in enumerate(batch.items):
         if not item.rejection:
             planned.append((item, plan_record(item, written.get(number), counts)))
+            rejections += item.dropped
             continue
-        rejections.append(item.rejection)
-        counts.add_rejection(item.rejection)
+        rejections += item.rejection, *all_dropped(item.row, item.rejection.reason)
         if item.fallback and item.rejection.reason not in LEFT_OUT:
             planned.append((item.fallback, plan_record(item.fallback, None, counts)))
+    for rejection in rejections:
+        counts.add_rejection(rejection)
+    count_objects(batch.items, planned, counts)
     count_rows(batch.items, bool(recipes.embedding), counts)
     count_records(batch.items, planned, counts)
     slices = map_reduce(planned, lambda pair: (pair[0].shard, pair[0].partition), lambda pair: pair[1])

@@ -13,7 +13,6 @@ from more_itertools import chunked, map_reduce
 from imageshards.checkpoints.placing import is_addition
 from imageshards.columns import MODEL_LABELLED
 from imageshards.dataset.census import Census
-from imageshards.dataset.edits import LABEL
 from imageshards.dataset.plan import rank
 from imageshards.dataset.splits import Cohort, SplitRules, cohort_name
 from imageshards.item import Checkpoint, Item
@@ -123,7 +122,7 @@ def _count(items: Items, rules: SplitRules, are_assigned: bool, with_labels: boo
             census.splits[split] += 1
         if with_labels and not item.rejection:
             census.labels.update(item.row.labels)
-        if item.action == LABEL and MODEL_LABELLED in dict(item.row.columns):
+        if dict(item.row.columns).get(MODEL_LABELLED) is True:
             census.columns[MODEL_LABELLED] = "bool"
     return census
 

@@ -13,7 +13,7 @@ from imageshards.checkpoints.index import PreviousShard
 from imageshards.dataset.census import Census
 from imageshards.dataset.digests import digest, hash_of
 from imageshards.dataset.ownership import PreviousRun
-from imageshards.stages.base import In, PCollection, Stage, as_one
+from imageshards.stages.base import In, PCollection, Spread, Stage, as_one
 from imageshards.stages.blocks import Rows
 from imageshards.stages.reuse import previous_shards
 from imageshards.stages.status import Run
@@ -74,7 +74,7 @@ class FindUnchanged(Stage[Rows, bool]):
         run, previous = self.run, as_one(self.previous)
         same = self.census | "SameRows" >> beam.Map(_same_rows, previous, self.settings, run)
         hashes = rows | "Versions" >> beam.Map(_versions_hash, as_one(same), run)
-        whole = same | beam.FlatMap(_shards, previous, run) | beam.Reshuffle() | beam.Map(_is_whole, run)
+        whole = same | beam.FlatMap(_shards, previous, run) | Spread() | beam.Map(_is_whole, run)
         return same | "Decide" >> beam.Map(_decide, AsIter(hashes), AsIter(whole), previous)
 
 

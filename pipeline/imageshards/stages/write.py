@@ -13,7 +13,7 @@ from imageshards.dataset.ownership import PreviousRun
 from imageshards.dataset.summary import record_spec
 from imageshards.dataset.verdict import Verdict
 from imageshards.formats import FORMATS
-from imageshards.stages.base import PCollection, Stage, as_one
+from imageshards.stages.base import PCollection, Spread, Stage, as_one
 from imageshards.stages.blocks import PlannedRecords, in_order
 from imageshards.stages.reuse import previous_shard
 from imageshards.stages.save import SavedBatch
@@ -69,6 +69,6 @@ class WriteShards(Stage[SavedBatch, StagedShard]):
         previous, unpacked = as_one(self.previous), ()
         if self.reuses:
             listed = self.verdict | beam.FlatMap(_to_unpack, previous, self.recipes, self.run)
-            unpacked = AsIter(listed | beam.Reshuffle() | "Unpack" >> beam.Map(_unpack, self.run))
+            unpacked = AsIter(listed | Spread() | "Unpack" >> beam.Map(_unpack, self.run))
         writing = beam.FlatMap(assemble, as_one(self.verdict), previous, unpacked, self.recipes, self.run)
         return saved | beam.FlatMap(_slices) | beam.GroupByKey() | "Write" >> writing

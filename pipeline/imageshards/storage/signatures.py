@@ -22,7 +22,8 @@ def unsigned(uri: str) -> str:
     """A URL without its signature. Anything else stays as it is."""
     if "?" not in uri or uri[:4].lower() != "http":
         return uri
-    address, _, query = uri.partition("?")
+    url, mark, fragment = uri.partition("#")
+    address, _, query = url.partition("?")
     parameters = [(pair.partition("=")[0].lower(), pair) for pair in query.split("&")]
     signing = [_SIGNATURES[name] for name, _ in parameters if name in _SIGNATURES]
     if _WITH_TOKENS.search(address):
@@ -30,4 +31,4 @@ def unsigned(uri: str) -> str:
     if not signing:
         return uri
     rest = "&".join(pair for name, pair in parameters if not re.fullmatch("|".join(signing), name))
-    return f"{address}?{rest}" if rest else address
+    return (f"{address}?{rest}" if rest else address) + mark + fragment

@@ -15,6 +15,7 @@ import cachetools
 
 from imageshards import storage
 from imageshards.errors import InputError
+from imageshards.inputs.annotated import in_shards
 from imageshards.inputs.arrays.reader import raw_picture
 from imageshards.inputs.base import SAMPLE_ROWS, FetchedImage, File, ImageRequest, Kind, Reading
 from imageshards.inputs.locations import locate
@@ -73,8 +74,19 @@ def _partitions(file: File, schema: Any) -> dict[str, Any]:
     }
 
 
+def _annotations(schema: Any) -> list[str]:
+    """The columns of objects and masks, if the file is one of ours that has any."""
+    is_ours = schema.names[:2] == ["image_uri", "label"] and {"image", "image_id"} <= set(schema.names)
+    nested = [
+        name
+        for name in ("objects", "mask")
+        if name in schema.names and schema.field(name).type.num_fields > 1
+    ]
+    return nested if is_ours else []
+
+
 def _image_columns(schema: Any) -> list[str]:
-    structs = [field.name for field in schema if _is_struct(field.type)]
+    structs = [f.name for f in schema if _is_struct(f.type) and f.name not in _annotations(schema)]
     return structs or [f.name for f in schema if _is_bytes(f.type) and _BYTES_NAME.fullmatch(plain(f.name))]
 
 
@@ -108,6 +120,7 @@ def _layout(file: File, parquet: Any) -> tuple[str | None, Table]:
     image, classes = _image_column(file, schema), _class_labels(schema)
     ours = {"image_uri", "label"} <= set(schema.names) and b"huggingface" in (schema.metadata or {})
     hidden = {image, *(("embedding", *_SIDES, "image_uri" if image else None) if ours else ())}
+    hidden.update(in_shards.OWN_COLUMNS if _annotations(schema) else ())
     partitions = _partitions(file, schema)
     names = [name for name in (*schema.names, *partitions) if name not in hidden]
     if ours and not settings.label_column:
@@ -177,7 +190,8 @@ class Parquet(Kind):
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        # For each row group that is being read: its records from a row on, that row's number, and the record before it.
+        # For each row group that is being read: its records from a row on, that row's number, and the
+        # record before it.
         self._cursors: cachetools.LRUCache = cachetools.LRUCache(16)
 
     def matches(self, path: str, head: bytes) -> bool:
@@ -212,6 +226,11 @@ class Parquet(Kind):
             # The column of images is read here only if it starts with a path. If not, `fetch` follows any.
             first = next(_records(parquet, range(parquet.num_row_groups), [image], 1), {}) if image else {}
             stored = [name for name in table.used if name not in partitions]
+            annotations, classes = (
+                _annotations(parquet.schema_arrow),
+                _class_labels(parquet.schema_arrow).get("label", ()),
+            )
+            stored += ["objects"] * ("objects" in annotations)
             columns = [*stored, *(name for name, cell in first.items() if _path_alone(cell))]
             for group in file.part or range(parquet.num_row_groups):
                 records = _records(parquet, [group], columns, 256)
@@ -224,6 +243,13 @@ class Parquet(Kind):
                         continue
                     try:
                         fields = table.fields(record) | {"line": index + 1, "stream": f"{file.path}@{group}"}
+                        if annotations:
+                            mask = (
+                                self.member_row(file, f"{index}/mask", ()) if "mask" in annotations else None
+                            )
+                            fields |= in_shards.fields_with(
+                                in_shards.shapes_in_lists(record.get("objects"), classes), mask
+                            )
                         yield self.member_row(file, f"{index}{suffix}", (), **fields)
                     except Unusable as error:
                         yield file.rejection(index, index + 1, error)

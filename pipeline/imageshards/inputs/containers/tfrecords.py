@@ -12,9 +12,11 @@ from google.protobuf.message import DecodeError
 
 from imageshards.counts import Counts
 from imageshards.errors import InputError
+from imageshards.formats import detection
 from imageshards.formats.framing import read_records
 from imageshards.formats.protos import Example
 from imageshards.formats.tfrecord import EXACT
+from imageshards.inputs.annotated import in_shards
 from imageshards.inputs.arrays.reader import raw_picture
 from imageshards.inputs.base import FetchedImage, File, ImageRequest, Kind, Reading
 from imageshards.inputs.containers.archives import MOST_INDEXED
@@ -58,9 +60,12 @@ def _features(record: bytes) -> dict[str, Any]:
 
 def _record(features: dict[str, Any], image: str) -> dict[str, Any]:
     """The features as columns. A list of one value is that value."""
-    ours = "image_uri" in features and image == "image_raw"
+    ours = "image_uri" in features and image in ("image_raw", detection.IMAGE)
     record: dict[str, Any] = {"label": None} if ours else {}
+    is_annotated = in_shards.has_objects(features)
     for name, values in features.items():
+        if name.startswith("image/") and is_annotated:
+            continue
         if name != image and not (ours and (name in _OUR_OTHERS or name.endswith(EXACT))):
             values = [_text_or_bytes(value) if isinstance(value, bytes) else value for value in values]
             record[name] = values if len(values) > 1 else next(iter(values), None)
@@ -143,6 +148,18 @@ class TFRecords(Kind):
     def class_names(self, file: File) -> tuple[str, ...] | None:
         return _class_names(file.path, file.settings.label_column or "label")
 
+    def _annotation(
+        self, file: File, index: int, place: tuple[int, ...], features: dict[str, Any], has_boxes: bool
+    ) -> dict[str, Any]:
+        name = detection.CLASS_MASK
+        mask = self.member_row(file, f"{index}/{name}", place) if name in features else None
+        try:
+            return in_shards.fields_with(
+                in_shards.shapes_in_example(features) if has_boxes else None, mask, True
+            )
+        except (ValueError, IndexError) as error:
+            raise Unusable("malformed_row", "the lists of its objects differ in length") from error
+
     def read(self, file: File) -> Reading:
         records = _records(file.path)
         if not (first := list(islice(records, _SAMPLE_RECORDS))):
@@ -150,11 +167,17 @@ class TFRecords(Kind):
         image, table = _layout(file, [record for _, record in first])
         gzipped, counts = is_gzipped(file.path), Counts()
         yield table.taken
+        sample = [_features(record) for _, record in first]
+        is_annotated = any(map(in_shards.has_objects, sample))
+        has_boxes = is_annotated and any(detection.CORNERS[0] in features for features in sample)
         numbers: dict[str, Any] = {}
         for index, (offset, data) in enumerate(chain(first, records)):
             try:
                 features = _features(data)
                 fields = table.fields(record := _record(features, image))
+                place = gzipped, offset, len(data)
+                if is_annotated:
+                    fields |= self._annotation(file, index, place, features, has_boxes)
             except Unusable as problem:
                 yield file.rejection(index, index + 1, problem)
                 continue
@@ -166,7 +189,7 @@ class TFRecords(Kind):
                         "--label_column image/class/label."
                     )
             name = str(index) if image == _default_image(features) else f"{index}/{image}"
-            place, stream = (gzipped, offset, len(data)), stream_at(file.path, gzipped, offset)
+            stream = stream_at(file.path, gzipped, offset)
             yield self.member_row(file, name, place, line=index + 1, stream=stream, **fields)
         yield counts
 

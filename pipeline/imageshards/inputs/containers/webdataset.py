@@ -7,6 +7,7 @@ from typing import Any
 
 from imageshards.counts import Counts
 from imageshards.errors import InputError
+from imageshards.inputs.annotated import in_shards
 from imageshards.inputs.base import SAMPLE_ROWS, ColumnsTaken, File, Reading
 from imageshards.inputs.containers.archives import Archive, Member
 from imageshards.inputs.layouts.archive_tree import ArchiveTree
@@ -29,6 +30,7 @@ class Sample:
     key: str
     images: dict[str, Member] = field(default_factory=dict)  # by all that follows the key and its dot
     fields: dict[str, bytes | None] = field(default_factory=dict)  # None if too long
+    mask: Member | None = None  # in a shard of ours
     others: list[Member] = field(default_factory=list)
 
 
@@ -56,6 +58,9 @@ def samples_of(
             sample.images[rest] = member
         else:
             sample.others.append(member)
+    for sample in samples.values():
+        if not chosen and b'"label_ids"' in (sample.fields.get("json") or b""):
+            sample.mask = sample.images.pop("mask.png", None)
     with_images = [sample for sample in samples.values() if sample.images]
     texts = (text for sample in with_images[:20] for text in sample.fields.values() if text)
     if not forced and any(has_boxes(t[:2000].decode("latin-1")) or b'"shapes"' in t for t in texts):
@@ -63,6 +68,23 @@ def samples_of(
     mostly = forced or 2 * sum(bool(sample.fields) for sample in with_images) > len(with_images)
     ours = not with_images and any(b'"label_ids"' in (s.fields.get("json") or b"") for s in samples.values())
     return list(samples.values()) if mostly or ours else []
+
+
+def _objects_in(about: dict[str, Any]) -> dict[str, Any] | None:
+    """A kept column is never a mapping."""
+    return about["objects"] if about.keys() >= _OURS and isinstance(about.get("objects"), dict) else None
+
+
+def _annotation(kind: Archive, file: File, sample: Sample) -> dict[str, Any]:
+    """The fields of a row of ours that has objects or a mask."""
+    content = sample.fields.get("json") or b""
+    about = json.loads(content) if b'"label_ids"' in content and b'"objects"' in content else {}
+    if _objects_in(about) is None and not sample.mask:
+        return {}
+    names = dict(zip(about.get("label_ids", ()), about.get("labels", ()), strict=True))
+    classes = [names.get(number, "") for number in range(max(names, default=-1) + 1)]
+    mask = kind.member_row(file, sample.mask.name, sample.mask.place) if sample.mask else None
+    return in_shards.fields_with(in_shards.shapes_in_lists(_objects_in(about), classes), mask)
 
 
 def _record(sample: Sample, encoding: str | None) -> dict[str, Any] | Unusable:
@@ -78,7 +100,8 @@ def _record(sample: Sample, encoding: str | None) -> dict[str, Any] | Unusable:
             return Unusable("malformed_row", f"its .{name} member cannot be read: {error}")
         record |= value if isinstance(value, dict) else {name: value}
     if record.keys() >= _OURS:
-        record = {name: value for name, value in record.items() if name not in _OUR_OTHERS}
+        hidden = (*_OUR_OTHERS, *(in_shards.OWN_COLUMNS if _objects_in(record) is not None else ()))
+        record = {name: value for name, value in record.items() if name not in hidden}
     return record
 
 
@@ -138,7 +161,7 @@ def rows(kind: Archive, file: File, samples: Sequence[Sample], whole: bool) -> R
         try:
             if not sample.images:
                 raise Unusable("not_found", "the sample has no image")
-            fields = fields_of(sample, table, settings.encoding)
+            fields = fields_of(sample, table, settings.encoding) | _annotation(kind, file, sample)
         except Unusable as problem:
             yield file.rejection(sample.key, line, problem)
             continue

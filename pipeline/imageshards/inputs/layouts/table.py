@@ -4,16 +4,15 @@ from collections import Counter
 
 from imageshards.errors import InputError
 from imageshards.inputs import kinds
+from imageshards.inputs.annotated import box_tables, class_masks, coco, cvat, label_studio, labelme, voc, yolo
 from imageshards.inputs.base import PREVIEW, File, Input, InputSettings
 from imageshards.inputs.containers.archives import Archive
 from imageshards.inputs.layouts import (
     class_folders,
-    cvat,
     huggingface,
     img2dataset,
     listed,
     metadata,
-    objects,
     shards,
 )
 from imageshards.inputs.layouts.base import Evidence, Layout
@@ -32,7 +31,6 @@ LAYOUTS: tuple[Layout, ...] = (
     huggingface.LAYOUT,
     metadata.ROBOFLOW,
     img2dataset.LAYOUT,
-    cvat.LAYOUT,
     shards.PARQUET,
     shards.TFRECORD,
     shards.WEBDATASET,
@@ -40,13 +38,14 @@ LAYOUTS: tuple[Layout, ...] = (
     shards.ARRAYS,
     shards.DELTA,
     shards.ICEBERG,
-    objects.COCO,
-    objects.YOLO,
-    objects.VOC,
-    objects.LABELME,
-    objects.LABEL_STUDIO,
-    objects.BOX_CSV,
-    objects.MASKS,
+    coco.LAYOUT,
+    yolo.LAYOUT,
+    voc.LAYOUT,
+    box_tables.LAYOUT,
+    labelme.LAYOUT,
+    cvat.LAYOUT,
+    label_studio.LAYOUT,
+    class_masks.LAYOUT,
 )
 BY_NAME = {layout.name: layout for layout in LAYOUTS}
 

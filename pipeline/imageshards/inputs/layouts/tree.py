@@ -13,11 +13,11 @@ from typing import Any
 
 from imageshards import storage
 from imageshards.inputs.base import File, InputSettings
-from imageshards.inputs.dictionary import SHARD_NAME
+from imageshards.inputs.dictionary import SHARD_NAME, encoding_of_side_file
 from imageshards.inputs.layouts.names import SAMPLE, is_system, may_be_image, tells_a_layout
 from imageshards.inputs.locations import below, looks_like_image
 from imageshards.inputs.packed import reading
-from imageshards.inputs.text import unicode_form
+from imageshards.inputs.text import read_lines, unicode_form
 from imageshards.rows import Row, quick_row
 
 _FOLDERS_SURVEYED = (16, 3, 2)  # in one folder, by depth. Further down, one
@@ -137,6 +137,20 @@ class Tree(ABC):
             self._heads[name] = text.lstrip("\ufeff")
         return self._heads[name]
 
+    def lines(self, name: str) -> list[str]:
+        """Of a small text file."""
+        file = self.file(name)
+        return list(
+            read_lines(
+                file.path, encoding_of_side_file(file.path, self.settings.encoding), content=file.content
+            )
+        )
+
+    def image_root(self) -> "Tree":
+        """The tree of --image_root, or else this one."""
+        root = self.settings.image_root
+        return FolderTree(storage.absolute(str(root)), str(root), self.settings) if root else self
+
     def has_images(self, folder: str) -> bool:
         """Or is too large to tell."""
         names = list(islice(self.walk(folder), 100))
@@ -189,14 +203,3 @@ class FolderTree(Tree):
     def row(self, name: str, **fields: Any) -> Row:
         where = {"uri": storage.join(self.spelled, name), "location": self.path_of(name)}
         return quick_row({"key": name, "source": self.path, **fields, **where})
-
-    @classmethod
-    def around(cls, file: File) -> "FolderTree":
-        """The tree in which the file is called `file.name`."""
-        spelled = file.spelled.removesuffix(file.name)
-        return cls(file.path.removesuffix(file.name).rstrip("/") or "/", spelled, file.settings)
-
-    def image_root(self) -> "FolderTree":
-        """The tree of --image_root, or else this one."""
-        root = self.settings.image_root
-        return FolderTree(storage.absolute(str(root)), str(root), self.settings) if root else self

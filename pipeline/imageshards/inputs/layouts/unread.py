@@ -23,7 +23,7 @@ _ABOUT = re.compile(
 _IMAGE_NAME = re.compile(rf"\w{IMAGE_EXTENSION}\b", re.IGNORECASE)
 _LABEL_KEY = re.compile(r'"(labels?|class(es|_?name|_?id)?|category|annotations?|shapes|bbox|split)"\s*:')
 _CELL_BREAK = re.compile(r"""[\s,;|"']+""")
-_YOLO_LINE = re.compile(r"\d+( +-?[01](\.\d+)?(e-\d+)?){4,}\s*")
+_YOLO_LINE = re.compile(r"\d+(\.0)?([ \t]+-?[012](\.\d+)?(e-\d+)?){4,}\s*")
 
 
 def is_about_the_set(name: str) -> bool:

@@ -19,7 +19,7 @@ _LONGEST_ITEM = 64 << 20  # characters
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-def _items(file: File) -> Iterator[Any]:
+def items_in(file: File) -> Iterator[Any]:
     """One at a time, so that memory does not grow with the file."""
     decode = json.JSONDecoder().raw_decode
     with reading(file.path, file.content) as stream:
@@ -50,7 +50,7 @@ def _choices(annotation: dict[str, Any], path: str) -> dict[str, list[str]]:
     chosen: dict[str, list[str]] = {}
     for result in annotation.get("result") or ():
         if "original_width" in result and result["type"] != "choices":
-            raise InputError(f"{path} has Label Studio's {result['type']}, and boxes and masks are not read.")
+            raise InputError(f"{path} has regions after its first tasks. Give --input_format label_studio.")
         if result["type"] == "choices":
             chosen.setdefault(result["from_name"], []).extend(result["value"]["choices"])
     return {name: sorted(choices) for name, choices in chosen.items()}
@@ -67,7 +67,7 @@ def _from_label_studio(task: dict[str, Any], path: str) -> dict[str, Any] | Unus
 
 
 def _records(file: File) -> Iterator[dict[str, Any] | Unusable]:
-    for item in _items(file):
+    for item in items_in(file):
         if not isinstance(item, dict):
             yield Unusable("malformed_row", "it is not a JSON object")
         elif isinstance(item.get("data"), dict) and isinstance(item.get("annotations"), list):

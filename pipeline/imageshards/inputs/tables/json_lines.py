@@ -15,7 +15,7 @@ from imageshards.inputs.tables.values import Table, as_cells
 from imageshards.inputs.text import TOO_LONG, LongLine, read_lines
 from imageshards.rows import Unusable
 
-_ML_USE = "aiplatform.googleapis.com/ml_use"
+ML_USE = "aiplatform.googleapis.com/ml_use"
 
 
 def _take(record: dict[str, Any], name: str) -> Any:
@@ -30,7 +30,7 @@ def _from_vertex(record: dict[str, Any]) -> dict[str, Any]:
     labels = (
         {"label": [_take(annotation, "displayName") for annotation in annotations]} if annotations else {}
     )
-    return {"image_uri": uri, "split": tags.pop(_ML_USE, None), **tags, **record, **labels}
+    return {"image_uri": uri, "split": tags.pop(ML_USE, None), **tags, **record, **labels}
 
 
 def _parse(line: str) -> dict[str, Any] | Unusable:

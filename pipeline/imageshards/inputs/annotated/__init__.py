@@ -1,0 +1,1 @@
+"""Layouts of boxes and masks, one to a file."""

@@ -1,0 +1,151 @@
+"""Label Studio's JSON and JSON-MIN exports, where the tasks have regions."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from more_itertools import map_reduce
+
+from imageshards.errors import InputError
+from imageshards.images.decode import MAX_PIXELS
+from imageshards.inputs.annotated import shapes
+from imageshards.inputs.annotated.base import Annotated, Entry, Files, tree_around
+from imageshards.inputs.base import File
+from imageshards.inputs.layouts.base import Layout
+from imageshards.inputs.layouts.names import splits_of
+from imageshards.inputs.layouts.tree import Tree
+from imageshards.inputs.tables.columns import is_uri
+from imageshards.inputs.tables.json_array import items_in
+from imageshards.objects import Annotation, ObjectCounts, Shape
+from imageshards.rows import EXCLUDED, Rejection, Unusable
+
+NAME = "label_studio"
+_REGION = re.compile(
+    r'"(rectangle|polygon|brush|ellipse|keypoint)labels"|"type"\s*:\s*"(rectangle|polygon|brush|ellipse)"'
+)
+
+
+def _is_label_studio(head: str) -> bool:
+    return head.lstrip().startswith("[") and bool(_REGION.search(head))
+
+
+def _brush(data: list[int], width: int, height: int) -> np.ndarray:
+    """Its run lengths are a stream of bits over RGBA pixels, whose alpha is the mask."""
+    bits, position = "".join(f"{byte:08b}" for byte in data), 0
+
+    def take(count: int) -> int:
+        nonlocal position
+        position += count
+        return int(bits[position - count : position], 2)
+
+    if take(32) != 4 * width * height or width * height > MAX_PIXELS:
+        raise ValueError("its brush is not of the image's size")
+    word, widths = take(5) + 1, [take(4) + 1 for _ in range(4)]
+    values, start = np.zeros(4 * width * height, np.uint8), 0
+    while start < len(values):
+        repeats, length = take(1), take(widths[take(2)]) + 1
+        values[start : start + length] = take(word) if repeats else [take(word) for _ in range(length)]
+        start += length
+    return values.reshape(height, width, 4)[..., 3] > 127
+
+
+def _shape(region: dict[str, Any], shape: Shape) -> Shape:
+    size = shapes.number(region["original_width"]), shapes.number(region["original_height"])
+    scale, degrees = np.divide(size, 100), shapes.number(region.get("rotation") or 0)
+    if "rle" in region:
+        return shapes.with_patch(shape, _brush(region["rle"], int(size[0]), int(size[1])), 0, 0, size)
+    if "points" in region:
+        return shapes.with_polygons(shape, [np.array(region["points"], float) * scale])
+    start = np.array([region["x"], region["y"]], float) * scale
+    if "radiusX" in region:
+        radii = np.array([region["radiusX"], region["radiusY"]], float) * scale
+        return shapes.with_polygons(shape, [shapes.ellipse(start, radii, degrees)])
+    end = start + np.array([region["width"], region["height"]], float) * scale
+    return shapes.with_box(shape, shapes.corners([*start, *end]), degrees, start)
+
+
+def _regions(task: dict[str, Any], counts: ObjectCounts) -> list[dict[str, Any]]:
+    """Each with its results' values together: a shape and its label may be two results with one id."""
+    if "data" not in task:  # JSON-MIN
+        lists = (value for value in task.values() if isinstance(value, list))
+        return [one for some in lists for one in some if isinstance(one, dict) and "original_width" in one]
+    made = [
+        one
+        for one in task.get("annotations") or task.get("completions") or ()
+        if not one.get("was_cancelled")
+    ]
+    if not made:
+        raise Unusable(EXCLUDED, "nobody has annotated it yet")
+    *others, chosen = sorted(
+        made, key=lambda one: (bool(one.get("ground_truth")), one.get("updated_at") or "")
+    )
+    counts.not_stored["region of another annotator"] += sum(len(one["result"]) for one in others)
+    counts.not_stored.update(one["type"] for one in chosen["result"] if "original_width" not in one)
+    results = [one for one in chosen["result"] if "original_width" in one]
+    by_id = map_reduce(results, lambda one: one.get("id") or id(one))
+    return [
+        {key: value for one in some for key, value in (one | one["value"]).items()} for some in by_id.values()
+    ]
+
+
+def _annotation(task: dict[str, Any], counts: ObjectCounts) -> Annotation:
+    listed, size = [], None
+    for number, region in enumerate(_regions(task, counts), 1):
+        size = shapes.declared_size(region["original_width"], region["original_height"])
+        if not {"rle", "points", "radiusX", "height"} & region.keys():
+            counts.not_stored["keypoint" if "x" in region else str(region.get("type"))] += 1
+            continue
+        labels = [label for key, value in region.items() if key.endswith("labels") for label in value]
+        listed += [shapes.attempt(label, number, partial(_shape, region)) for label in labels or [""]]
+    return Annotation(tuple(listed), declared=size)
+
+
+@dataclass(frozen=True)
+class LabelStudio(Annotated):
+    def _image(self, task: dict[str, Any]) -> str:
+        data, column = task.get("data", task), self.tree.settings.uri_column
+        found = [data[column]] if column else [v for v in data.values() if isinstance(v, str) and is_uri(v)]
+        if len(found) > 1:
+            raise InputError(
+                f"The tasks name several images, under {', '.join(data)}. Name one with --uri_column."
+            )
+        return str(found[0])
+
+    def entries(self, files: Files) -> Iterator[Entry | Rejection]:
+        files.left.update(name for name in files.names if "label_config" in name)
+        for name in self.main:
+            for number, task in enumerate(items_in(self.tree.file(name)), 1):
+                image, path = "", self.tree.path_of(name)
+                try:
+                    image = self._image(task)
+                    annotation = _annotation(task, files.counts.of_objects())
+                    yield Entry([image], annotation, name, splits_of(self.main).get(name))
+                except Unusable as problem:
+                    yield problem.rejection(image, path, number)
+                except shapes.MALFORMED:
+                    yield Rejection(
+                        image, path, number, "malformed_row", "it is not in Label Studio's format"
+                    )
+
+
+def _files(tree: Tree) -> tuple[str, ...]:
+    return tuple(name for name in tree.surveyed(".json") if _is_label_studio(tree.head(name)))
+
+
+def _open(tree: Tree) -> LabelStudio:
+    if not (names := _files(tree) or tuple(tree.surveyed(".json"))):
+        raise InputError(f"{tree.spelled} has no JSON export of Label Studio's.")
+    return LabelStudio(NAME, tree, names)
+
+
+def _open_file(file: File, head: str) -> LabelStudio | None:
+    if not (_is_label_studio(head) or file.settings.input_format == NAME):
+        return None
+    tree, name = tree_around(file)
+    return LabelStudio(NAME, tree, (name,), is_folder=False)
+
+
+LAYOUT = Layout(NAME, lambda tree: next(iter(_files(tree)), None), _open, open_file=_open_file)

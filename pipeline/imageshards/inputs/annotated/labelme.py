@@ -1,0 +1,121 @@
+"""LabelMe: a JSON file for each image, which may hold the image too."""
+
+import base64
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from imageshards import storage
+from imageshards.images import masks
+from imageshards.inputs.annotated import shapes
+from imageshards.inputs.annotated.base import Annotated, Entry, Files, first_with_head, tree_around
+from imageshards.inputs.annotated.coco import is_one_object
+from imageshards.inputs.base import File
+from imageshards.inputs.layouts.base import Layout
+from imageshards.inputs.layouts.names import splits_of, stem
+from imageshards.inputs.layouts.tree import Tree, base_of, folder_of
+from imageshards.objects import Annotation, ObjectCounts, Shape
+from imageshards.rows import Rejection, Row, Unusable
+
+NAME = "labelme"
+INSIDE = "#imageData"  # after the file's path, in the location of the image that it holds
+_NO_CLASSES = ("__ignore__", "_background_")
+_STORED = ("polygon", "rectangle", "oriented_rectangle", "circle", "mask")
+
+
+def _is_labelme(head: str) -> bool:
+    has_keys = re.search(r'"shapes"\s*:\s*\[', head) and '"flags"' in head
+    return bool(has_keys or ('"imagePath"' in head and '"imageData"' in head)) and is_one_object(head)
+
+
+def image_in(path: str) -> bytes:
+    try:
+        return base64.b64decode(json.loads(storage.read(path))["imageData"])
+    except shapes.MALFORMED as error:
+        raise Unusable("not_found", f"{path} holds no image") from error
+
+
+def _piece(found: dict[str, Any], size: tuple[float, float] | None, shape: Shape) -> Shape:
+    kind, points = found.get("shape_type") or "polygon", np.reshape(np.array(found["points"], float), (-1, 2))
+    if kind == "polygon":
+        return shapes.with_polygons(shape, [points])
+    if kind == "circle":
+        return shapes.with_polygons(shape, [shapes.ellipse(points[0], [math.dist(*points)] * 2)])
+    if kind == "mask":
+        try:
+            patch = masks.values_in(base64.b64decode(found["mask"]))
+        except Unusable as problem:
+            raise ValueError(problem.detail) from problem
+        left, top = points.min(axis=0).astype(int)
+        return shapes.with_patch(shape, patch, left, top, size)
+    return shapes.around(shape, points)  # its corners come in any order
+
+
+def _shapes(about: dict[str, Any], size: tuple[float, float] | None, counts: ObjectCounts) -> Iterator[Shape]:
+    """Polygons with one label and one group_id are one object."""
+    objects: dict[object, Shape] = {}
+    for number, found in enumerate(about["shapes"], 1):
+        kind = found.get("shape_type") or "polygon"
+        if kind not in _STORED or found.get("label") in _NO_CLASSES:
+            counts.not_stored[found["label"] if kind in _STORED else str(kind)[:40]] += 1
+            continue
+        shape = shapes.attempt(found.get("label"), number, partial(_piece, found, size))
+        key = (
+            (shape.label, str(found["group_id"]))
+            if shape.polygons and found.get("group_id") is not None
+            else number
+        )
+        objects[key] = (
+            objects[key]._replace(polygons=objects[key].polygons + shape.polygons)
+            if key in objects
+            else shape
+        )
+    return iter(objects.values())
+
+
+@dataclass(frozen=True)
+class LabelMe(Annotated):
+    def _entry(self, name: str, about: dict[str, Any], split: str | None, files: Files) -> Entry:
+        size = shapes.declared_size(about.get("imageWidth"), about.get("imageHeight"))
+        annotation = Annotation(tuple(_shapes(about, size, files.counts.of_objects())), declared=size)
+        inside = None
+        if about.get("imageData") and not self.tree.is_archive:
+            row = self.tree.row(name)
+            inside = Row(row.uri + INSIDE, row.location + INSIDE, name)
+        return Entry([stem(name), about.get("imagePath") or ""], annotation, name, split, inside)
+
+    def entries(self, files: Files) -> Iterator[Entry | Rejection]:
+        names = self.main or [name for name in files.names if name.lower().endswith(".json")]
+        splits = splits_of(sorted({folder_of(name) for name in names}))
+        files.left.update(name for name in files.names if base_of(name) == "labels.txt")
+        for name in names:
+            with self.tree.open(name) as stream:
+                content = stream.read()
+            if b'"shapes"' not in content and not _is_labelme(self.tree.head(name)):
+                continue
+            files.used.add(name)
+            try:
+                yield self._entry(name, json.loads(content), splits.get(folder_of(name)), files)
+            except shapes.MALFORMED as error:
+                problem = Unusable("malformed_row", f"it is not in LabelMe's format: {error!r}"[:300])
+                yield problem.rejection(stem(name), self.tree.path_of(name), 0)
+
+
+def _open_file(file: File, head: str) -> LabelMe | None:
+    if not _is_labelme(head):
+        return None
+    tree, name = tree_around(file)
+    return LabelMe(NAME, tree, (name,), is_folder=False)
+
+
+def _sign(tree: Tree) -> str | None:
+    return first_with_head(tree, _is_labelme, ".json")
+
+
+LAYOUT = Layout(NAME, _sign, lambda tree: LabelMe(NAME, tree), open_file=_open_file)

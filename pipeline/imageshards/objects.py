@@ -1,0 +1,106 @@
+"""Objects in images: as an input annotates them, and as a record holds them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from imageshards.rows import Row
+
+Corners = tuple[float, float, float, float]  # left, top, right and bottom; 0 is the image's own edge
+OBJECT_MARK = "#object="  # in the URI of one object, before its number among the shapes of its image
+_MOST_NAMED = 100
+
+
+class Runs(NamedTuple):
+    """A mask in COCO's compressed run-length encoding."""
+
+    height: int
+    width: int
+    counts: str
+
+
+class Shape(NamedTuple):
+    """An object as its annotation has it."""
+
+    label: str
+    box: Corners | None = None  # None if it follows from the outline
+    polygons: tuple[bytes, ...] = ()  # float64 x and y in turn. Bytes take a quarter of a tuple's memory
+    runs: Runs | None = None
+    keypoints: tuple[float, ...] = ()  # x, y and visibility in turn
+    crowd: bool = False
+    difficult: bool = False
+    line: int = 0  # or its id or number in the file
+    fault: str = ""  # why it cannot be used
+    repairs: tuple[str, ...] = ()  # those that its reader made
+
+
+class MaskFile(NamedTuple):
+    """An image whose pixels are class ids."""
+
+    row: "Row | None"  # None where an image has none, though others have
+    is_binary: bool = False  # 255 is the object, and not a pixel to ignore
+    colours: tuple[tuple[int, ...], ...] = ()  # by id, if it is in RGB
+
+
+class Annotation(NamedTuple):
+    shapes: tuple[Shape, ...] | None = None  # None in a data set of class masks alone
+    is_relative: bool = False  # coordinates run from 0 to 1
+    declared: tuple[float, float] | None = None  # the image's width and height, as the annotation has them
+    mask: MaskFile | None = None
+
+
+class Object(NamedTuple):
+    """In the pixels of the stored image."""
+
+    box: Corners
+    category: int
+    area: float
+    crowd: bool = False
+    difficult: bool = False
+    counts: str | None = None  # of its mask's `Runs`
+    keypoints: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class ObjectSpec:
+    """What the records of a data set with annotations hold."""
+
+    boxes: bool = False
+    masks: bool = False  # one for each object
+    keypoints: int = 0  # for each object
+    class_mask: bool = False
+
+    def __or__(self, other: "ObjectSpec | None") -> "ObjectSpec":
+        return ObjectSpec(*map(max, vars(self).values(), vars(other).values())) if other else self
+
+    @classmethod
+    def of(cls, annotation: Annotation) -> "ObjectSpec":
+        shapes = annotation.shapes or ()
+        masks = any(shape.polygons or shape.runs for shape in shapes)
+        keypoints = max((len(shape.keypoints) // 3 for shape in shapes), default=0)
+        return cls(annotation.shapes is not None, masks, keypoints, annotation.mask is not None)
+
+
+@dataclass
+class ObjectCounts:
+    """What became of the objects."""
+
+    kept: Counter[tuple[str | None, int]] = field(default_factory=Counter)  # by split and class
+    repaired: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
+    not_stored: Counter[str] = field(default_factory=Counter)  # by the kind of shape
+    noted: Counter[str] = field(default_factory=Counter)  # what may be worth a warning
+    most: int = 0  # in one record
+    mask_ids: set[int] = field(default_factory=set)
+    in_doubt: set[str] = field(default_factory=set)  # the first rotated images whose frame is uncertain
+    about: dict[str, Any] = field(default_factory=dict)  # what the input says of its classes
+
+    def add(self, other: "ObjectCounts") -> "ObjectCounts":
+        for name in ("kept", "repaired", "dropped", "not_stored", "noted"):
+            getattr(self, name).update(getattr(other, name))
+        self.most = max(self.most, other.most)
+        self.mask_ids |= other.mask_ids
+        self.in_doubt = set(sorted(self.in_doubt | other.in_doubt)[:_MOST_NAMED])
+        self.about |= other.about
+        return self
