@@ -17,7 +17,7 @@ from imageshards.inputs.base import File
 from imageshards.inputs.layouts.base import Layout
 from imageshards.inputs.layouts.names import splits_of
 from imageshards.inputs.layouts.tree import Tree
-from imageshards.inputs.tables.columns import is_uri
+from imageshards.inputs.tables.columns import is_uri, names_images
 from imageshards.inputs.tables.json_array import items_in
 from imageshards.objects import Annotation, ObjectCounts, Shape
 from imageshards.rows import EXCLUDED, Rejection, Unusable
@@ -108,6 +108,7 @@ class LabelStudio(Annotated):
     def _image(self, task: dict[str, Any]) -> str:
         data, column = task.get("data", task), self.tree.settings.uri_column
         found = [data[column]] if column else [v for v in data.values() if isinstance(v, str) and is_uri(v)]
+        found = found or [value for key, value in data.items() if names_images(key)]
         if len(found) > 1:
             raise InputError(
                 f"The tasks name several images, under {', '.join(data)}. Name one with --uri_column."

@@ -45,7 +45,7 @@ class Listed(OneChunk):
         return self.name
 
     def starts_at_once(self) -> bool:
-        return (self.images or self.tree).is_surveyed_whole
+        return (self.images or self.tree).is_small()
 
     def table_rows(self, table: File) -> Reading:
         """Rows whose `uri` is the image's name as the table gives it."""

@@ -21,6 +21,7 @@ from imageshards.inputs.text import read_lines, unicode_form
 from imageshards.rows import Row, quick_row
 
 _FOLDERS_SURVEYED = (16, 3, 2)  # in one folder, by depth. Further down, one
+_FEW_FILES = 10_000
 _HEAD_BYTES = 1 << 16
 _SIDE_FILES = ("dataset.json", "failed-rejected.csv", "tmp/token")
 
@@ -117,6 +118,10 @@ class Tree(ABC):
         listings = list(self._names.values()) if self.survey else []
         inside = (name for names in listings for name in names if name.endswith("/"))
         return all(len(names) < SAMPLE for names in listings) and all(name in self._names for name in inside)
+
+    def is_small(self) -> bool:
+        """Whether it can be listed within moments."""
+        return next(islice(self.walk(), _FEW_FILES, None), None) is None
 
     @functools.cached_property
     def images(self) -> list[str]:
