@@ -1,12 +1,12 @@
 """`imageshards report`."""
 
 import argparse
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from imageshards import storage
 from imageshards.cli.terminal import say
 from imageshards.dataset.wording import counted
 from imageshards.report.acting.kinds import DEFAULT_KINDS, KINDS, kinds_named
@@ -30,8 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--accept",
         metavar="KINDS",
         default="+".join(DEFAULT_KINDS),
-        help=f"the findings that cleaned.csv acts on, joined with +: {', '.join(KINDS)}; or flaws, all or "
+        help=f"the findings that accepted.csv acts on, joined with +: {', '.join(KINDS)}; or flaws, all or "
         "none (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--against",
+        metavar="PREFIX",
+        help="another data set, such as a benchmark, to look for the same pictures in",
     )
 
 
@@ -53,22 +58,31 @@ def _track(steps: Iterable[T], phase: str, total: int) -> Iterator[T]:
 
 
 def report(
-    prefix: str, image_root: str | None = None, originals: bool = True, accept: Sequence[str] = DEFAULT_KINDS
+    prefix: str,
+    image_root: str | None = None,
+    originals: bool = True,
+    accept: Sequence[str] = DEFAULT_KINDS,
+    against: str | None = None,
 ) -> str:
     """Writes a report, prints its verdict, and returns the page's path."""
     from imageshards.report.verdict import headline
     from imageshards.report.writing import write_report
 
-    written = write_report(prefix, image_root, originals, accept, _track)
+    written = write_report(prefix, image_root, originals, accept, _track, against)
     lines = (f"  {line.level:<9}{line.text}" for line in written.verdict)
     say("\n".join([f"{headline(written.verdict)}.", *lines]))
-    rows, kinds = counted(written.rows, "row"), "+".join(accept) or "none"
-    say(f"With --accept {kinds}, cleaned.csv has {rows}. To rebuild the data set from it:")
-    say(f"  {written.command}")
-    return storage.join(written.folder, "report.html")
+    for warning in written.warnings:
+        say(f"Warning: {warning}", sys.stderr)
+    if written.dropped or written.relabelled:
+        does = f"leaves out {counted(written.dropped, 'record')} and relabels {written.relabelled:,}"
+        say(f"--accept {'+'.join(accept)} {does}. To apply that, and keep it for every later run:")
+        say(f"  {written.command or f'run its job with --edits {shlex.quote(written.edits)}'}")
+    return written.page
 
 
 def main(args: argparse.Namespace) -> int:
-    page = report(args.prefix, args.image_root, not args.skip_originals, kinds_named(args.accept))
-    say(f"The report, with report.json and cleaned.csv beside it: {page}")
+    page = report(
+        args.prefix, args.image_root, not args.skip_originals, kinds_named(args.accept), args.against
+    )
+    say(f"To look at each finding and decide on it, open {page}")
     return 0

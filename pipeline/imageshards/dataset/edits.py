@@ -23,10 +23,21 @@ from imageshards.rows import has_scheme
 
 NAME = "edits.csv"
 DROP, LABEL, KEEP = ACTIONS = ("drop", "label", "keep")
-COLUMNS = ("image_uri", "action", "label", "model_labelled", "repeats", "digest", "version", "decided_as")
+COLUMNS = (
+    "image_uri",
+    "action",
+    "label",
+    "model_labelled",
+    "repeats",
+    "about",
+    "digest",
+    "version",
+    "decided_as",
+)
 HEADER = (",".join(COLUMNS) + "\n").encode()
 APPLIED, STALE, ABSENT = "applied", "stale", "absent"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_LIST_STARTS = ("[", "(", "{")
 _NAMES_SHOWN = 5
 
 
@@ -37,6 +48,7 @@ class Decision:
     labels: tuple[str, ...] = ()
     model_labelled: bool = False
     drops_repeats: bool = False  # of the rows that list this URI, one stays
+    about: str = ""  # the one question that it answers, if the image was not looked at for any other
     # Of the image that it is about. Empty for whichever is there, and None if its file does not say.
     digest: str | None = None
     version: str = ""  # of the file that had this digest, which spares reading it again
@@ -46,12 +58,16 @@ class Decision:
 
     @property
     def ruling(self) -> tuple[object, ...]:
-        return self.action, self.labels, self.model_labelled, self.drops_repeats
+        return self.action, self.labels, self.model_labelled, self.drops_repeats, self.about
+
+
+def as_written(uri: str) -> str:
+    return storage.unsigned(uri).encode(errors="backslashreplace").decode().replace("\r", "\\r")
 
 
 def key_of(uri: str) -> str:
     """The same for every spelling of a URI that a CSV file may hold."""
-    text = storage.unsigned(uri).encode(errors="backslashreplace").decode().replace("\r", "\\r").strip()
+    text = as_written(uri).strip()
     return text if has_scheme(text) else unicodedata.normalize("NFC", posixpath.normpath(text))
 
 
@@ -65,7 +81,7 @@ def _unescaped(cell: str) -> str:
 
 
 def _labels_in(cell: str) -> tuple[str, ...]:
-    names = listed(cell)
+    names = listed(cell) if cell.startswith(_LIST_STARTS) else None
     if cell.startswith("["):
         with contextlib.suppress(ValueError, RecursionError):
             names = list(map(as_text, json.loads(cell)))
@@ -73,7 +89,7 @@ def _labels_in(cell: str) -> tuple[str, ...]:
 
 
 def label_cell(labels: tuple[str, ...]) -> str:
-    is_plain = len(labels) == 1 and _labels_in(labels[0]) == labels
+    is_plain = len(labels) == 1 and not labels[0].startswith(_LIST_STARTS)
     return labels[0] if is_plain else json.dumps(labels, ensure_ascii=False)
 
 
@@ -95,6 +111,7 @@ def _decision(row: Cells, header: list[str], path: str, is_given: bool) -> Decis
         _labels_in(label) if action == LABEL else (),
         action == LABEL and bool(indicator(cells.get("model_labelled", ""))),
         cells.get("repeats", "").lower() == DROP,
+        cells.get("about", ""),
         cells.get("digest"),
         cells.get("version", "") if cells.get("digest") else "",
         cells.get("decided_as", ""),
@@ -117,11 +134,10 @@ def read_decisions(path: str, is_given: bool = False, encoding: str | None = Non
 def csv_lines(decisions: Iterable[Decision]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    for one in sorted(decisions, key=lambda one: (one.uri, one.digest or "")):
+    for one in sorted(decisions, key=lambda one: (as_written(one.uri), one.digest or "")):
         label = label_cell(one.labels) if one.action == LABEL else ""
-        marks = "true" * one.model_labelled, DROP * one.drops_repeats
-        uri = storage.unsigned(one.uri).replace("\r", "\\r")
-        cells = uri, one.action, label, *marks, one.digest or "", one.version, one.decided_as
+        marks = "true" * one.model_labelled, DROP * one.drops_repeats, one.about
+        cells = as_written(one.uri), one.action, label, *marks, one.digest or "", one.version, one.decided_as
         writer.writerow(map(_escaped, cells))
     return text.getvalue().encode(errors="backslashreplace")
 

@@ -80,6 +80,7 @@ class Summary:
     targets: list[str] = field(default_factory=list)  # those of `columns` that stand in place of labels
     layout: str | None = None  # of the input
     settings: dict[str, Any] = field(default_factory=dict)
+    started_in: str | None = None  # the folder at which the relative paths among the settings start
     digests: dict[str, str] = field(default_factory=dict)  # of the rows with the settings, and of the images
     edits: dict[str, int] = field(default_factory=dict)  # the decisions that it keeps, by what became of them
     counters: dict[str, int] = field(default_factory=dict)

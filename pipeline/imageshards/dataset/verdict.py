@@ -44,11 +44,12 @@ class OutputSettings:
     warnings: tuple[str, ...] = ()
     dictionary: tuple[str, ...] | None = None
     input_layout: str | None = None
+    started_in: str | None = None
 
     def summed_up(self) -> str:
         """With Pillow's version, since another may read a file that this one rejects."""
         flags = {name: value for name, value in self.flags.items() if name != "keep_versions"}
-        return digest(dataclasses.replace(self, flags=flags), PIL.__version__)
+        return digest(dataclasses.replace(self, flags=flags, started_in=None), PIL.__version__)
 
     def shard_digest(self, spec: RecordSpec, rows_hash: int) -> str:
         """Two shards of one name hold the same records if this is equal."""
@@ -127,6 +128,7 @@ def _summary(counts: Counts, layout: Layout, settings: OutputSettings, run_id: s
         targets=list(layout.targets),
         layout=settings.input_layout,
         settings=dict(settings.flags),
+        started_in=settings.started_in,
         digests={} if layout.base else digests,
         counters={name: counts.counters[name] for name in COUNTERS}
         | {"model_loads": len(counts.model_loads)},
@@ -156,7 +158,9 @@ def as_it_was(summary: Summary, settings: OutputSettings, run_id: str) -> Verdic
     """For a run that found nothing changed."""
     counters = summary.counters | {"embedded": 0, "reused": summary.records, "model_loads": 0}
     shards, flags = {shard.name: shard for shard in summary.shards}, dict(settings.flags)
-    summary = dataclasses.replace(summary, run_id=run_id, counters=counters, settings=flags, shards=[])
+    summary = dataclasses.replace(
+        summary, run_id=run_id, counters=counters, settings=flags, started_in=settings.started_in, shards=[]
+    )
     return Verdict(summary, shards, {name: name for name in shards}, frozenset())
 
 

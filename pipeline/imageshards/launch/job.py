@@ -1,6 +1,7 @@
 """Checking a job, and turning its options into each stage's settings. Nothing here grows with the data."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -26,7 +27,7 @@ from imageshards.inputs.dictionary import encoding_of_side_file
 from imageshards.inputs.fetching import find_picture
 from imageshards.launch import dataflow, runners
 from imageshards.options import Options
-from imageshards.rows import Row, Unusable
+from imageshards.rows import Row, Unusable, has_scheme
 from imageshards.stages.edits import EditFiles
 from imageshards.stages.graph import Job
 from imageshards.stages.status import Run
@@ -112,6 +113,13 @@ def _edit_files(options: Options, prefix: Prefix, previous: Summary | None) -> E
     encoding = encoding_of_side_file(path, options.encoding)
     consume(edits.read_decisions(path, True, encoding), _DECISIONS_TRIED)
     return EditFiles(path, encoding)
+
+
+def _has_relative_paths(options: Options) -> bool:
+    paths = [options.input_path, options.input_dict, options.image_root, options.mask_root]
+    if options.model and os.path.exists(options.model):
+        paths.append(options.model)
+    return any(not (os.path.isabs(path) or has_scheme(str(path))) for path in paths if path)
 
 
 def _web_rules(options: Options, connections: int, run_id: str) -> storage.WebRules:
@@ -201,6 +209,7 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
             warnings=warnings,
             dictionary=dictionary,
             input_layout=source.layout_name(),
+            started_in=storage.absolute(".") if _has_relative_paths(options) else None,
         ),
         model=model,
         engine=options.engine,

@@ -1,5 +1,6 @@
 """`report.json`. docs/report.md explains each field."""
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -7,25 +8,27 @@ from typing import Any
 import numpy as np
 
 from imageshards.report import verdict
-from imageshards.report.acting.edits import kept_split
+from imageshards.report.acting.outcomes import agreed
+from imageshards.report.acting.questions import EVALUATED, MOST_DOUBTS
 from imageshards.report.checks.classifier import Evaluation
 from imageshards.report.checks.duplicates import Group
 from imageshards.report.findings import Findings
 
 FORMAT_VERSION = 1
-_SUSPECTS = 1000
 
 
 def _group(found: Findings, group: Group) -> dict[str, Any]:
     members = [found.entries[row] for row in group.rows]
+    voters = members[:1] if members[0].split in EVALUATED else members
+    votes = [tuple(found.dataset.names(entry.label_ids)) for entry in voters if entry.label_ids]
     return {
         "exact": group.exact,
         "label_conflict": group.conflict,
         "split_leak": group.leak,
         "changes": group.changes,
         "placeholder": group.placeholder,
-        "kept_split": kept_split(found, group),
-        "kept_labels": found.dataset.names(group.label_ids),
+        "kept_split": members[0].split,
+        "kept_labels": agreed(votes, found.dataset.summary.multi_label) if votes else [],
         "records": [
             {"image_uri": entry.uri, "labels": found.dataset.names(entry.label_ids), "split": entry.split}
             for entry in members
@@ -46,7 +49,7 @@ def _suspects(found: Findings) -> list[dict[str, Any]]:
             "split": found.entries[suspect.row].split,
         }
         for rank, suspect in enumerate(found.suspects)
-        if suspect.likely or rank < _SUSPECTS
+        if suspect.likely or rank < MOST_DOUBTS
     ]
 
 
@@ -64,7 +67,38 @@ def _classifier(result: Evaluation, names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def to_json(found: Findings, lines: Sequence[verdict.Line], cleaned: dict[str, Any]) -> bytes:
+def _overlap(found: Findings) -> dict[str, Any] | None:
+    if not (other := found.comparison):
+        return None
+    pictures = [
+        {
+            "image_uris": [found.entries[row].uri for row in one.rows],
+            "their_image_uris": [other.entries[row].uri for row in one.others],
+        }
+        for one in found.overlaps
+    ]
+    return {"against": str(other.dataset.prefix), "images_not_read": other.unseen, "pictures": pictures}
+
+
+def _objects(found: Findings) -> dict[str, Any] | None:
+    if not found.dataset.summary.objects:
+        return None
+    return {
+        "classes": [vars(one) for one in found.class_sizes],
+        "repeated_boxes": [found.entries[row].uri for row in found.repeated_boxes],
+        "in_doubt": [found.entries[row].uri for row in found.in_doubt],
+    }
+
+
+def _with_uri(found: Findings, finding: Any) -> dict[str, Any]:
+    fields = dataclasses.asdict(finding)
+    return {"image_uri": found.entries[fields.pop("row")].uri, **fields}
+
+
+def to_json(
+    found: Findings, lines: Sequence[verdict.Line], acted: dict[str, Any], notes: Sequence[str]
+) -> bytes:
+    """`acted` has the fields on the files that were written."""
     summary, entries = found.dataset.summary, found.entries
     fields = {
         "format_version": FORMAT_VERSION,
@@ -80,7 +114,10 @@ def to_json(found: Findings, lines: Sequence[verdict.Line], cleaned: dict[str, A
         "duplicates": [[entries[row].uri for row in group.rows] for group in found.groups],
         "duplicate_details": [_group(found, group) for group in found.groups],
         "suspect_labels": _suspects(found),
-        "flaws": [{"image_uri": entries[row].uri, "flaw": flaw} for row, flaw in found.flaws.items()],
+        "flaws": [
+            {"image_uri": entries[row].uri, "flaw": flaws[0], "flaws": flaws}
+            for row, flaws in found.flaws.items()
+        ],
         "suggested_labels": [
             {
                 "image_uri": entries[suggestion.row].uri,
@@ -99,8 +136,13 @@ def to_json(found: Findings, lines: Sequence[verdict.Line], cleaned: dict[str, A
             for row, d in found.outliers
         ],
         "classifier": _classifier(found.judgement.evaluation, summary.labels) if found.judgement else None,
-        "cleaned_manifest": cleaned,
+        "regression": found.regression.metrics if found.regression else None,
+        "largest_errors": [_with_uri(found, error) for error in found.target_errors],
+        "caption_mismatches": [_with_uri(found, mismatch) for mismatch in found.mismatches],
+        "overlap": _overlap(found),
+        "objects": _objects(found),
+        **acted,
         "samples": list(verdict.samples(found)),
-        "notes": list(verdict.notes(found)),
+        "notes": notes,
     }
     return (json.dumps(fields, indent=1, ensure_ascii=False) + "\n").encode(errors="backslashreplace")

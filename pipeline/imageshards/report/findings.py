@@ -4,8 +4,10 @@ import csv
 import io
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,18 +15,24 @@ from imageshards import storage
 from imageshards.errors import InputError
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.pictures import Pictures
+from imageshards.report.acting.earlier import Earlier
 from imageshards.report.acting.user_columns import Columns, user_columns
 from imageshards.report.checks import space
-from imageshards.report.checks.catalog import Entry, gather
+from imageshards.report.checks.boxes import ClassSizes, class_sizes, repeated_boxes
+from imageshards.report.checks.captions import Mismatch, find_mismatches
+from imageshards.report.checks.catalog import Catalog, Entry, gather
 from imageshards.report.checks.classifier import Evaluation, evaluate
 from imageshards.report.checks.duplicates import Group, find_duplicates, originals
 from imageshards.report.checks.flaws import find_flaws
 from imageshards.report.checks.labelling import Labelling, NotApplicable
+from imageshards.report.checks.overlap import Comparison, Overlap, compare
 from imageshards.report.checks.sketches import Sketches
 from imageshards.report.checks.suggestions import Suggestion, suggest_labels
 from imageshards.report.checks.suspects import Suspect, find_suspects
+from imageshards.report.checks.targets import Regression, TargetError, regress
 from imageshards.report.phases import Tracker
 
+T = TypeVar("T")
 _OUTLIERS = 100
 _REJECTIONS_READ = 100_000
 _EXAMPLES_OF_A_REASON = 3
@@ -45,12 +53,21 @@ class Findings:
     columns: list[Columns]  # the user's other cells, by row
     why_no_columns: str
     groups: list[Group]
-    flaws: dict[int, str]  # by row
+    earlier: Earlier
+    comparison: Comparison | None
+    flaws: dict[int, tuple[str, ...]]  # by row, the gravest first
     usual_flaws: dict[str, int]  # the counts of those too usual in this data set to list
     suggestions: list[Suggestion]
     why_unsuggested: str
     judgement: Judgement | None
     why_unjudged: str
+    regression: Regression | None
+    mismatches: list[Mismatch]
+    why_no_captions: str
+    class_sizes: list[ClassSizes]
+    repeated_boxes: dict[int, str]  # by row
+    in_doubt: list[int]  # rotated images whose annotations may lie in either frame
+    distinct: int  # how many different pictures there are
     outliers: list[tuple[int, float]]  # row and distance, the strangest first
     usual_distance: float
     dots: list[tuple[int, float, float]]  # row, x and y
@@ -64,7 +81,25 @@ class Findings:
 
     @property
     def copies(self) -> int:
-        return sum(len(group.rows) - 1 for group in self.groups)
+        return sum(len(group.rows) - 1 for group in self.groups if not group.placeholder)
+
+    @property
+    def placeholders(self) -> int:
+        return sum("placeholder" in flaws for flaws in self.flaws.values())
+
+    @property
+    def flawed(self) -> int:
+        return len(self.flaws) - self.placeholders
+
+    @property
+    def overlaps(self) -> list[Overlap]:
+        found = self.comparison.overlaps if self.comparison else []
+        return [one for one in found if not all(map(self.earlier.was_looked_at, one.rows))]
+
+    @property
+    def target_errors(self) -> list[TargetError]:
+        errors = self.regression.errors if self.regression else []
+        return [one for one in errors if not self.earlier.was_looked_at(one.row)]
 
     @property
     def suspects(self) -> list[Suspect]:
@@ -94,58 +129,106 @@ def _rejected_examples(dataset: Dataset) -> dict[str, list[dict[str, str]]]:
     return dict(examples)
 
 
-def analyse(dataset: Dataset, pictures: Pictures, track: Tracker) -> Findings:
+def _if_possible(check: Callable[[], T]) -> tuple[T | None, str]:
+    """Its result, or why there is none. The other findings stand without it, or without the model."""
+    try:
+        return check(), ""
+    except (NotApplicable, InputError) as reason:
+        return None, str(reason)
+
+
+def _judge(
+    dataset: Dataset, catalog: Catalog, kept: np.ndarray, spared: set[int], track: Tracker
+) -> Judgement:
+    if dataset.summary.objects:
+        raise NotApplicable(
+            "the labels are those of objects. To check them, run the job with --objects crops"
+        )
+    if not dataset.summary.model:
+        raise NotApplicable("the records have no embeddings")
+    labelling = Labelling.of(catalog.entries, kept)
+    suspects = [one for one in find_suspects(catalog.points, labelling, track) if one.row not in spared]
+    evaluation = evaluate(catalog.points, catalog.entries, labelling, track)
+    return Judgement(evaluation, suspects, len(labelling.rows), labelling.left_out)
+
+
+def _outliers(
+    catalog: Catalog, distinct: np.ndarray, track: Tracker
+) -> tuple[list[tuple[int, float]], float]:
+    distances = space.strangeness(catalog.points, catalog.lengths, distinct, track)
+    strangest = np.argsort(-distances, kind="stable")[: min(_OUTLIERS, max(3, len(distinct) // 20))]
+    return [(int(distinct[i]), float(distances[i])) for i in strangest], float(np.median(distances))
+
+
+def _dots(catalog: Catalog, distinct: np.ndarray, track: Tracker) -> list[tuple[int, float, float]]:
+    rows = space.sample_of(distinct, space.MAP_RECORDS)
+    (places,) = track(map(space.lay_out, [catalog.points[rows]]), "Drawing the map", 1)
+    return [(row, x, y) for row, (x, y) in zip(rows.tolist(), places.tolist(), strict=True)]
+
+
+def analyse(
+    dataset: Dataset, pictures: Pictures, track: Tracker, against: tuple[Dataset, Pictures] | None = None
+) -> Findings:
     summary = dataset.summary
     with tempfile.TemporaryFile() as file:
         catalog = gather(dataset, pictures, Sketches(file), track)
-        groups = find_duplicates(catalog, summary.multi_label, track)
+        groups = find_duplicates(catalog, track)
+        comparison = compare(catalog, dataset, *against, track) if against else None
+    entries, earlier = catalog.entries, Earlier.of(dataset, catalog.entries)
+    decided = set(filter(earlier.was_looked_at, earlier.by_row))
+    kept = originals(len(entries), groups)
+    distinct, groups = np.unique(kept), [group for group in groups if not earlier.settles(group.rows)]
+
     flaws, usual_flaws = find_flaws(catalog.images())
-    flaws |= {row: "placeholder" for group in groups if group.placeholder for row in group.rows}
-    empty = {row for row, flaw in flaws.items() if flaw in ("blank", "placeholder")}  # no label fits them
-    kept = originals(len(catalog.entries), groups)
-    distinct = np.unique(kept)
+    flaws = {row: names for row, names in flaws.items() if row not in decided}
+    flaws |= {row: ("placeholder", *flaws.get(row, ())) for g in groups if g.placeholder for row in g.rows}
+    empty = {
+        row for row, names in flaws.items() if names[0] in ("blank", "placeholder")
+    }  # no label fits them
 
-    judgement, why_unjudged = None, "the records have no embeddings"
-    if summary.model:
-        try:
-            labelling, why_unjudged = Labelling.of(catalog.entries, kept), ""
-            suspects = [s for s in find_suspects(catalog.points, labelling, track) if s.row not in empty]
-            evaluation = evaluate(catalog.points, catalog.entries, labelling, track)
-            judgement = Judgement(evaluation, suspects, len(labelling.rows), labelling.left_out)
-        except NotApplicable as reason:
-            why_unjudged = str(reason)
+    judgement = regression = None
+    if summary.targets and summary.model:
+        regression, why_unjudged = _if_possible(
+            lambda: regress(catalog.points, entries, distinct, summary.targets)
+        )
+    else:
+        judgement, why_unjudged = _if_possible(lambda: _judge(dataset, catalog, kept, empty | decided, track))
+    unlabelled = {row for row, entry in enumerate(entries) if not entry.label_ids} - empty - decided
+    if summary.targets or summary.objects or (summary.settings.get("caption_column") and not summary.labels):
+        unlabelled.clear()
+    suggestions, why_unsuggested = _if_possible(lambda: suggest_labels(dataset, unlabelled, track))
+    mismatches, why_no_captions = _if_possible(lambda: find_mismatches(dataset, entries, track))
 
-    unlabelled = {row for row, entry in enumerate(catalog.entries) if not entry.label_ids} - empty
-    try:
-        suggestions, why_unsuggested = suggest_labels(dataset, unlabelled, track), ""
-    except (NotApplicable, InputError) as reason:  # the other findings stand without the model
-        suggestions, why_unsuggested = [], str(reason)
-
-    outliers, usual_distance, dots = [], 0.0, []
-    if summary.model and len(distinct) >= space.FEWEST_RECORDS:
-        distances = space.strangeness(catalog.points, catalog.lengths, distinct, track)
-        strangest = np.argsort(-distances, kind="stable")[: min(_OUTLIERS, max(3, len(distinct) // 20))]
-        outliers = [(int(distinct[i]), float(distances[i])) for i in strangest]
-        usual_distance = float(np.median(distances))
-        rows = space.sample_of(distinct, space.MAP_RECORDS)
-        (places,) = track(map(space.lay_out, [catalog.points[rows]]), "Drawing the map", 1)
-        dots = [(row, x, y) for row, (x, y) in zip(rows.tolist(), places.tolist(), strict=True)]
-    columns, why_no_columns = user_columns(dataset, catalog.entries, track)
+    has_space = summary.model and len(distinct) >= space.FEWEST_RECORDS
+    outliers, usual_distance = _outliers(catalog, distinct, track) if has_space else ([], 0.0)
+    columns, why_no_columns = user_columns(dataset, entries, track)
+    in_doubt = set((summary.objects or {}).get("in_doubt", ()))
     return Findings(
         dataset=dataset,
-        entries=catalog.entries,
+        entries=entries,
         columns=columns,
         why_no_columns=why_no_columns,
         groups=groups,
+        earlier=earlier,
+        comparison=comparison,
         flaws=flaws,
         usual_flaws=usual_flaws,
-        suggestions=suggestions,
+        suggestions=suggestions or [],
         why_unsuggested=why_unsuggested,
         judgement=judgement,
         why_unjudged=why_unjudged,
-        outliers=outliers,
+        regression=regression,
+        mismatches=[one for one in mismatches or () if one.row not in decided],
+        why_no_captions=why_no_captions,
+        class_sizes=class_sizes(entries, summary.labels),
+        repeated_boxes={
+            r: text for r, text in repeated_boxes(entries, summary.labels).items() if r not in decided
+        },
+        in_doubt=[row for row, entry in enumerate(entries) if entry.uri in in_doubt and row not in decided],
+        distinct=len(distinct),
+        outliers=[(row, distance) for row, distance in outliers if row not in decided],
         usual_distance=usual_distance,
-        dots=dots,
+        dots=_dots(catalog, distinct, track) if has_space else [],
         rejected_examples=_rejected_examples(dataset) if summary.rejected else {},
         not_finite=catalog.not_finite,
         storage_failure=pictures.storage_failure,

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from imageshards.dataset.edits import ACTIONS
 from imageshards.dataset.wording import counted
 from imageshards.report.acting.cleaned import is_model_labelled
 from imageshards.report.acting.kinds import FLAWS
-from imageshards.report.checks import classifier, labelling, neighbours, space
+from imageshards.report.checks import captions, classifier, labelling, neighbours, space
 from imageshards.report.findings import Findings
+from imageshards.rows import LEFT_OUT
 
 _UNEVEN = 5
-_WEAK_ACCURACY = 0.7
+_WEAK_ACCURACY, _WEAK_R2 = 0.7, 0.5
 _LONGEST_NAME = 40
 
 Level = Literal["problem", "check", "good", "note"]
@@ -47,15 +49,16 @@ def _duplicates(found: Findings) -> Iterator[Line]:
     if found.copies:
         text = f"{counted(found.copies, 'record is a copy of another', 'records are copies of others')}."
         yield Line("check", "duplicates", text)
-    elif not found.unseen:
-        yield Line("good", "duplicates", "No duplicates were found, exact or altered.")
+    elif not (found.unseen or found.groups):
+        new = "new " if found.earlier.by_row else ""
+        yield Line("good", "duplicates", f"No {new}duplicates were found, exact or altered.")
     if found.unseen:
         text = f"{counted(found.unseen, 'image was', 'images were')} not read, so faults may be missed."
         yield Line("note", "method", text)
 
 
 def _flaws(found: Findings) -> Iterator[Line]:
-    counts = Counter(found.flaws.values())
+    counts = Counter(flaws[0] for flaws in found.flaws.values())
     if placeholders := counts.pop("placeholder", 0):
         text = f"{placeholders:,} records show a placeholder, the same picture from many addresses."
         yield Line("problem", "flaws", text)
@@ -67,11 +70,46 @@ def _flaws(found: Findings) -> Iterator[Line]:
     for name, count in found.usual_flaws.items():
         text = f"{count:,} images are {FLAWS[name]}. That is usual in this data set, so they are not listed."
         yield Line("note", "method", text)
-    if not (found.flaws or found.usual_flaws or found.unseen):
+    if not (found.flaws or found.usual_flaws or found.unseen or found.earlier.by_row):
         yield Line("good", "method", "No image is blank, blurred, badly exposed, tiny or oddly shaped.")
 
 
+def _overlap(found: Findings) -> Iterator[Line]:
+    if not found.comparison:
+        return
+    other, unseen = shortened(str(found.comparison.dataset.prefix), 60), found.comparison.unseen
+    if rows := sum(len(one.rows) for one in found.overlaps):
+        yield Line("problem", "overlap", f"{counted(rows, 'record is', 'records are')} also in {other}.")
+    elif not (unseen or found.unseen):
+        yield Line(
+            "good", "overlap", f"No {'further ' * bool(found.comparison.overlaps)}picture is also in {other}."
+        )
+    if unseen:
+        text = f"{counted(unseen, 'image')} of {other} could not be read, so an overlap may be missed."
+        yield Line("check", "overlap", text)
+
+
+def _contents(found: Findings) -> Iterator[Line]:
+    if found.mismatches:
+        yield Line("check", "captions", f"{counted(len(found.mismatches), 'caption')} may not fit the image.")
+    if found.repeated_boxes:
+        text = f"{counted(len(found.repeated_boxes), 'image has', 'images have')} one box on top of another."
+        yield Line("check", "repeated_boxes", text)
+    if found.in_doubt:
+        text = f"{counted(len(found.in_doubt), 'rotated image')} may be annotated in the other frame."
+        yield Line("check", "in_doubt", text)
+    if decisions := sum(found.dataset.summary.edits.get(action, 0) for action in ACTIONS):
+        text = f"{counted(decisions, 'earlier decision holds', 'earlier decisions hold')}, and is not asked again."
+        yield Line("note", "method", text.replace("hold, and is", "hold, and are"))
+
+
 def _classifier(found: Findings) -> Iterator[Line]:
+    if found.regression:
+        for name, one in found.regression.metrics["targets"].items():
+            text = f"A linear fit misses {shortened(name)} by {one['mean_absolute_error']:.4g} on average"
+            level: Level = "good" if (one["r2"] or 0) > _WEAK_R2 else "check"
+            yield Line(level, "errors", f"{text}, and explains {max(one['r2'] or 0, 0):.0%} of its variance.")
+        return
     if not found.judgement:
         yield Line("note", "method", f"Labels and accuracy were not checked, since {found.why_unjudged}.")
         return
@@ -108,7 +146,7 @@ def _balance(found: Findings) -> Iterator[Line]:
             text = f"{shortened(names[most])} has {used[most]:,} records, and "
             text += f"{shortened(names[least])} has {used[least]:,}"
             yield Line("check", "balance", f"The labels are uneven: {text}.")
-    if used and (unlabelled := sum(split.unlabelled for split in summary.splits)):
+    if used and not summary.objects and (unlabelled := sum(split.unlabelled for split in summary.splits)):
         yield Line("check", "balance", f"{counted(unlabelled, 'record has', 'records have')} no label.")
     if summary.unknown_labels:
         text = f"Labels that the dictionary lacks were dropped: {_some(list(summary.unknown_labels))}."
@@ -118,13 +156,14 @@ def _balance(found: Findings) -> Iterator[Line]:
 def verdict(found: Findings) -> list[Line]:
     """The gravest first."""
     summary = found.dataset.summary
-    lines = [*_duplicates(found), *_flaws(found), *_classifier(found), *_balance(found)]
+    lines = [*_duplicates(found), *_overlap(found), *_flaws(found), *_classifier(found), *_balance(found)]
+    lines += _contents(found)
     if found.suggestions:
         text = f"The model suggests a label for {counted(len(found.suggestions), 'unlabelled record')}."
         lines.append(Line("check", "suggestions", text))
-    if summary.rejected:
-        reasons = _some([reason.replace("_", " ") for reason in summary.rejections])
-        text = f"{counted(summary.rejected, 'row was', 'rows were')} rejected ({reasons})."
+    if faults := {reason: count for reason, count in summary.rejections.items() if reason not in LEFT_OUT}:
+        reasons = _some([reason.replace("_", " ") for reason in faults])
+        text = f"{counted(sum(faults.values()), 'row was', 'rows were')} rejected ({reasons})."
         lines.append(Line("check", "rejections", text))
     if found.not_finite:
         text = f"{counted(found.not_finite, 'embedding holds', 'embeddings hold')} NaN or infinity."
@@ -141,7 +180,7 @@ def headline(lines: Sequence[Line]) -> str:
 
 def samples(found: Findings) -> Iterator[str]:
     """Wherever less than the whole data set was used."""
-    distinct = len(found.entries) - found.copies
+    distinct = found.distinct
     if found.dots and len(found.dots) < distinct:
         yield f"The map is a random sample: {len(found.dots):,} of {distinct:,} different pictures."
     if distinct - found.unseen > neighbours.EXACT_RECORDS:
@@ -157,6 +196,8 @@ def samples(found: Findings) -> Iterator[str]:
             "trained on them all may do better."
         )
     model = found.dataset.summary.model
+    if found.dataset.summary.settings.get("caption_column") and len(found.entries) > captions.MOST_CAPTIONS:
+        yield f"The captions that were checked are a random sample of {captions.MOST_CAPTIONS:,}."
     if model and len(found.entries) > space.BASIS_RECORDS:
         yield f"The principal components come from a sample of about {space.BASIS_RECORDS:,}."
 
@@ -171,9 +212,9 @@ def notes(found: Findings) -> Iterator[str]:
         )
     if found.storage_failure:
         yield f"Reading images from remote storage stopped at this error: {found.storage_failure}"
-    if not found.judgement:
-        yield f"No classifier was trained, since {found.why_unjudged}."
-    elif left_out := found.judgement.left_out:
+    if found.why_unjudged:
+        yield f"Nothing was trained, since {found.why_unjudged}."
+    if found.judgement and (left_out := found.judgement.left_out):
         yield (
             f"The classifier leaves out {counted(left_out, 'record')} with several labels, or with a label "
             f"that has fewer than {labelling.FEWEST_IMAGES} different images or is not among the "
@@ -181,9 +222,11 @@ def notes(found: Findings) -> Iterator[str]:
         )
     if found.why_unsuggested:
         yield f"No labels were suggested for the unlabelled records. {found.why_unsuggested}"
+    if found.why_no_captions:
+        yield f"The captions were not checked. {found.why_no_captions}"
     if not found.dots:
         few = f"there are fewer than {space.FEWEST_RECORDS} different pictures"
-        why = few if found.dataset.summary.model else found.why_unjudged
+        why = few if found.dataset.summary.model else "the records have no embeddings"
         yield f"There is no map or list of outliers, since {why}."
     if found.why_no_columns:
         yield f"The cleaned manifest may lack some of your columns. {found.why_no_columns}"

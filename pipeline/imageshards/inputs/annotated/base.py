@@ -125,7 +125,9 @@ class _Images:
             # A folder that is not there is one of the author's machine.
             is_stale = base_of(folder_of(cell)) not in self._folders
             cell = base_of(cell) if is_stale and not server_names(cell) else cell
-            beside_it = [name for name in self._finder.candidates(cell) if folder_of(name) == folder_of(entry.source)]
+            beside_it = [
+                name for name in self._finder.candidates(cell) if folder_of(name) == folder_of(entry.source)
+            ]
             if len(beside_it) == 1 and not self._is_apart:
                 return beside_it[0]
             found = self._finder.find(cell, entry.split or split_in(entry.source), entry.source)

@@ -1,1 +1,1 @@
-"""Acting on findings: what each changes, and the cleaned manifest that results."""
+"""Acting on findings: the questions that they put, what becomes of each image, and the files that say so."""

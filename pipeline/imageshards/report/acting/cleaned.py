@@ -1,32 +1,29 @@
-"""A manifest of the data set with findings acted on, and the command that runs it.
-
-review.js applies edits and joins the lines as `Manifest.csv` does, to the same bytes.
-"""
+"""`cleaned.csv`: a manifest of the data set with findings acted on, and the command that runs it."""
 
 import base64
+import functools
 import json
 import os
-import shlex
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 from urllib.parse import quote
 
-from imageshards import storage
+from imageshards import models, storage
+from imageshards.columns import MODEL_LABELLED, ORIGINAL_SIZE, common_type, type_of
 from imageshards.dataset.rejections import as_text
 from imageshards.inputs import looks_like_image
 from imageshards.options import DEFAULTS
 from imageshards.readers.dataset import Dataset
-from imageshards.report.acting.edits import Edit
-from imageshards.report.acting.user_columns import CLEANED
+from imageshards.report.acting.commands import run_command, started_in
+from imageshards.report.acting.outcomes import Outcome
 from imageshards.report.checks.catalog import Entry
 from imageshards.rows import Value, has_scheme
 
-MODEL_LABELLED = "model_labelled"
 # The job's settings that still apply. The others told how to read its own manifest, or how to run.
 _CARRIED = (
     *("image_size", "preprocess", "records", "output_format", "image_encoding", "resize", "num_shards"),
-    *("seed", "allow_private_hosts", "download_timeout", "connections_per_host"),
+    *("seed", "allow_private_hosts", "download_timeout", "connections_per_host", "user_agent", "own_hosts"),
+    *("resize_mode", "compression", "original_size", "keep_versions"),
 )
 
 
@@ -57,104 +54,81 @@ def _address(entry: Entry) -> str:
     return location
 
 
-class Line(NamedTuple):
-    """A row, in pieces of CSV that each start with their comma."""
-
-    image: str
-    split: str
-    columns: str
-    labels: str
-    model_labelled: bool
-
-
-@dataclass(frozen=True)
-class Manifest:
-    header: str  # up to the user's last column
-    lines: list[Line]  # by row
-    names: Sequence[str]
-
-    @classmethod
-    def of(
-        cls, entries: Sequence[Entry], names: Sequence[str], columns: Sequence[Mapping[str, Value]]
-    ) -> "Manifest":
-        """`columns` holds the user's other cells, by row."""
-        others = list({name: None for cells in columns for name in cells if name != MODEL_LABELLED})
-        lines = [
-            Line(
-                _cells([_address(entry)])[1:],
-                _cells([entry.split]),
-                _cells(map(cells.get, others)),
-                _cells([names[label] for label in entry.label_ids] or [""]),
-                is_model_labelled(cells),
-            )
-            for entry, cells in zip(entries, columns, strict=True)
-        ]
-        return cls("image_uri,split" + _cells(map(_own_name, others)), lines, names)
-
-    def changes(self, edit: Edit) -> dict[str, str | bool]:
-        """The fields of its row's line that an edit sets."""
-        changes: dict[str, str | bool] = {"split": _cells([edit.split])} if edit.split else {}
-        if edit.label_ids is not None:
-            labels = _cells([self.names[label] for label in edit.label_ids] or [""])
-            if edit.by_model or labels != self.lines[edit.row].labels:
-                changes |= {"labels": labels, "model_labelled": edit.by_model}
-        return changes
-
-    def order(self) -> list[int]:
-        return sorted(range(len(self.lines)), key=self.lines.__getitem__)
-
-    def csv(self, edits: Sequence[Edit]) -> bytes:
-        lines, dropped = self.lines.copy(), {row for edit in edits for row in edit.dropped}
-        for edit in edits:
-            lines[edit.row] = lines[edit.row]._replace(**self.changes(edit))  # type: ignore[arg-type]
-        kept = [lines[row] for row in self.order() if row not in dropped]
-        marks = (',"false"', ',"true"') if any(line.model_labelled for line in kept) else ("", "")
-        # The labels come last, where a row may have several.
-        header = f"{self.header}{marks[0] and ',' + MODEL_LABELLED},label\n"
-        rows = (f"{n.image}{n.split}{n.columns}{marks[n.model_labelled]}{n.labels}\n" for n in kept)
-        return (header + "".join(rows)).encode()
-
-    def reading_flags(self, entries: Sequence[Entry]) -> dict[str, str]:
-        """What `run` must be told to read it. Usually nothing."""
-        flags, has_columns = {}, bool(self.lines and self.lines[0].columns)
-        if has_columns or not all(looks_like_image(_address(entry)) for entry in entries):
-            flags["uri_column"] = "image_uri"
-        if has_columns:
-            flags["label_column"] = "label"
-        if any(not (e.location or e.uri.startswith("/") or has_scheme(e.uri)) for e in entries):
-            flags["image_root"] = "IMAGE_FOLDER"
-        return flags
-
-
 def _own_name(column: str) -> str:
     return f"input_{column}" if column.lower() in ("image_uri", "split", "label") else column
 
 
-def command(
-    dataset: Dataset,
-    spelled: str,
-    side_folder: str,
-    reading_flags: Mapping[str, str],
-    columns: Collection[str],
-) -> str:
+@dataclass(frozen=True)
+class Manifest:
+    entries: Sequence[Entry]
+    names: Sequence[str]
+    columns: Sequence[Mapping[str, Value]]  # the user's other cells, by row
+
+    def _others(self) -> list[str]:
+        return list({name: None for cells in self.columns for name in cells if name != MODEL_LABELLED})
+
+    def csv(self, outcomes: Mapping[int, Outcome]) -> bytes:
+        """`outcomes` are by row."""
+        others, lines = self._others(), []
+        for row, (entry, cells) in enumerate(zip(self.entries, self.columns, strict=True)):
+            labels, by_model = [self.names[n] for n in entry.label_ids], is_model_labelled(cells)
+            if outcome := outcomes.get(row):
+                labels, by_model = list(outcome.labels or ()), outcome.by_model
+            if not (outcome and outcome.dropped):
+                start = _cells([_address(entry), entry.split, *map(cells.get, others)])[1:]
+                lines.append((start, by_model, _cells(labels or [""])))
+        marks = (',"false"', ',"true"') if any(by_model for _, by_model, _ in lines) else ("", "")
+        # The labels come last, where a row may have several.
+        header = f"image_uri,split{_cells(map(_own_name, others))}{marks[0] and ',' + MODEL_LABELLED},label\n"
+        rows = (f"{start}{marks[by_model]}{labels}\n" for start, by_model, labels in sorted(lines))
+        return (header + "".join(rows)).encode()
+
+    def damaged_columns(self, types: Mapping[str, str]) -> list[str]:
+        """Those of the kept columns that would come back from it as other values."""
+        damaged = []
+        for name in types.keys() - {MODEL_LABELLED, *ORIGINAL_SIZE}:
+            values = [entry.columns.get(name) for entry in self.entries]
+            texts = [_text(value).strip() for value in values]
+            kind = functools.reduce(common_type, (type_of(text, untyped=True) for text in texts), "")
+            if (kind or "string") != types[name] or (types[name] == "string" and texts != values):
+                damaged.append(name)
+        return sorted(damaged)
+
+    def reading_flags(self) -> dict[str, str]:
+        """What `run` must be told to read it. Usually nothing."""
+        flags, has_columns = {}, bool(self._others())
+        if has_columns or not all(looks_like_image(_address(entry)) for entry in self.entries):
+            flags["uri_column"] = "image_uri"
+        if has_columns:
+            flags["label_column"] = "label"
+        if any(not (e.location or e.uri.startswith("/") or has_scheme(e.uri)) for e in self.entries):
+            flags["image_root"] = "IMAGE_FOLDER"
+        return flags
+
+
+def command(dataset: Dataset, manifest: Manifest, path: str) -> str:
     """Rebuilds the data set in its place, where every embedding can be reused."""
-    summary, settings = dataset.summary, dataset.summary.settings
-    flags = {"input_path": storage.join(side_folder, CLEANED)}
+    summary, settings, columns = dataset.summary, dataset.summary.settings, manifest.columns[0]
+    flags: dict[str, object] = {"input_path": path}
     if dataset.described and any(summary.labels) and storage.exists(dataset.prefix.beside("labels.txt")):
-        flags["input_dict"] = storage.join(side_folder, "labels.txt")
-    flags |= reading_flags
+        flags["input_dict"] = dataset.prefix.beside("labels.txt")
+    flags |= manifest.reading_flags()
+    if summary.targets:
+        flags |= {"label_column": "none", "target_column": "+".join(summary.targets)}
     if kept := settings.get("keep_columns"):
-        flags["keep_columns"] = "+".join(map(_own_name, kept.split("+")))
-    if (group := settings.get("group_column")) and group in columns:  # for the next report
+        by_number = any(map(str.isdecimal, kept.split("+")))  # the columns have other numbers now
+        names = [name for name in columns if name in summary.columns] if by_number else kept.split("+")
+        flags["keep_columns"] = "+".join(map(_own_name, names))
+    if settings.get("caption_column"):
+        flags["caption_column"] = "caption" if "caption" in columns else settings["caption_column"]
+    if (group := settings.get("group_column")) and group in columns:
         flags["group_column"] = _own_name(group)
-    flags["output_path"] = spelled if dataset.described else "NEW_PREFIX"
+    flags["output_path"] = dataset.prefix if dataset.described else "NEW_PREFIX"
     if summary.model and summary.model["source"]:
-        flags["model"] = settings.get("model") or summary.model["source"]
-    for name in _CARRIED:
-        if (value := settings.get(name, DEFAULTS[name])) != DEFAULTS[name]:
-            flags[name] = "true" if value is True else str(value)
-    words = (
-        f"--{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
-        for name, value in flags.items()
-    )
-    return " ".join(["imageshards run", *words])
+        model = settings.get("model") or summary.model["source"]
+        moved = os.path.join(started_in(dataset) or "", model)
+        flags["model"] = moved if model not in models.NAMES and os.path.exists(moved) else model
+    flags |= {
+        name: settings[name] for name in _CARRIED if settings.get(name, DEFAULTS[name]) != DEFAULTS[name]
+    }
+    return run_command(dataset, flags, needs_folder=False)

@@ -8,6 +8,7 @@ from more_itertools import chunked, consume
 
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.pictures import Pictures, Preview, Request
+from imageshards.records import Record
 from imageshards.report.checks import alignment
 from imageshards.report.checks.flaws import PREVIEW_SIDE, Measures, measure
 from imageshards.report.checks.sketches import OUTLINE_LENGTH, PALETTE_LENGTH, Sketch, Sketches
@@ -26,6 +27,8 @@ class Entry:
     location: str | None = None  # of the original
     image: Measures | None = None  # None if it was not found
     columns: Mapping[str, Value] = field(default_factory=dict)
+    digest: str = ""  # of the original, as the job found it
+    boxes: np.ndarray | None = None  # [N, 5]: the class, and the corners from 0 to 1
 
 
 class Catalog:
@@ -40,6 +43,18 @@ class Catalog:
         self.points = np.zeros((count, dimensions), np.float32)  # with no columns if there are no embeddings
         self.lengths = np.zeros(count, np.float32)
         self.not_finite = 0  # how many embeddings hold NaN or infinity
+        self.basis: Basis | None = None
+
+    def with_room(self, more: int, keeps_points: bool) -> "Catalog":
+        """A copy to which another data set's records can be added."""
+        count = len(self.entries)
+        wider = Catalog(count + more, self.points.shape[1] * keeps_points, self.sketches)
+        wider.entries, wider.not_finite = self.entries.copy(), self.not_finite
+        wider.outlines[:count], wider.palettes[:count] = self.outlines, self.palettes
+        wider.coarse[:count] = self.coarse
+        if keeps_points:
+            wider.basis, wider.points[:count], wider.lengths[:count] = self.basis, self.points, self.lengths
+        return wider
 
     def add_image(self, row: int, preview: Preview) -> None:
         """Any thread may call this."""
@@ -52,34 +67,48 @@ class Catalog:
         return {row: entry.image for row, entry in enumerate(self.entries) if entry.image}
 
 
-def _requests(
-    dataset: Dataset, pictures: Pictures, basis: Basis | None, catalog: Catalog
-) -> Iterator[Request]:
+def _boxes(record: Record) -> np.ndarray | None:
+    if record.objects is None or not record.image:
+        return None
+    boxes = np.array([(one.category, *one.box) for one in record.objects], np.float32).reshape(-1, 5)
+    return np.asarray(boxes / np.array([1, *(record.image.width, record.image.height) * 2], np.float32))
+
+
+def _requests(dataset: Dataset, catalog: Catalog) -> Iterator[Request]:
     """Enters the records in the catalog, and asks for the image of each."""
     for shard in dataset.summary.shards:
-        for chunk in chunked(pictures.located(shard), 16 if dataset.summary.image else 512):
+        index = dataset.entries(shard)
+        for chunk in chunked(dataset.records(shard), 16 if dataset.summary.image else 512):
             start = len(catalog.entries)
-            if basis:
-                rows, embeddings = slice(start, start + len(chunk)), np.array([r.embedding for r, _ in chunk])
+            if catalog.basis:
+                rows, embeddings = slice(start, start + len(chunk)), np.array([r.embedding for r in chunk])
                 catalog.not_finite += int((~np.isfinite(embeddings).all(axis=1)).sum())
-                catalog.points[rows], catalog.lengths[rows] = basis.apply(embeddings)
-            for row, (record, indexed) in enumerate(chunk, start):
-                catalog.entries.append(
-                    Entry(record.uri, record.label_ids, shard.split, columns=record.columns)
-                )
-                yield Request(row, record.uri, indexed, record.image, PREVIEW_SIDE)
+                catalog.points[rows], catalog.lengths[rows] = catalog.basis.apply(embeddings)
+            for row, record in enumerate(chunk, start):
+                entry = Entry(record.uri, record.label_ids, shard.split, columns=record.columns)
+                line = next(index, None)
+                entry.digest, entry.boxes = line.digest if line else "", _boxes(record)
+                catalog.entries.append(entry)
+                yield Request(row, record.uri, line.location if line else None, record.image, PREVIEW_SIDE)
 
 
-def gather(dataset: Dataset, pictures: Pictures, sketches: Sketches, track: Tracker) -> Catalog:
-    total = sum(shard.records for shard in dataset.summary.shards)
-    basis = Basis.of(dataset, track) if dataset.summary.model else None
-    catalog = Catalog(total, basis.components.shape[1] if basis else 0, sketches)
+def size_of(dataset: Dataset) -> int:
+    return sum(shard.records for shard in dataset.summary.shards)
 
+
+def add_records(catalog: Catalog, dataset: Dataset, pictures: Pictures, track: Tracker) -> None:
     def enter(request: Request, preview: Preview | None, location: str | None) -> None:
         catalog.entries[request.row].location = location
         if preview:
             catalog.add_image(request.row, preview)
 
-    entered = pictures.visit(_requests(dataset, pictures, basis, catalog), enter)
-    consume(track(entered, "Looking at the images", total))
+    entered = pictures.visit(_requests(dataset, catalog), enter)
+    consume(track(entered, "Looking at the images", size_of(dataset)))
+
+
+def gather(dataset: Dataset, pictures: Pictures, sketches: Sketches, track: Tracker) -> Catalog:
+    basis = Basis.of(dataset, track) if dataset.summary.model else None
+    catalog = Catalog(size_of(dataset), basis.components.shape[1] if basis else 0, sketches)
+    catalog.basis = basis
+    add_records(catalog, dataset, pictures, track)
     return catalog

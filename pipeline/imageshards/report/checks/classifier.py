@@ -1,22 +1,20 @@
 """How well a linear classifier does on the embeddings."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from more_itertools import sliced
-from scipy.stats import binomtest
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score, confusion_matrix
-from sklearn.model_selection import StratifiedKFold
+from sklearn.metrics import confusion_matrix
 from sklearn.preprocessing import normalize
 
 from imageshards.report.checks.catalog import Entry
 from imageshards.report.checks.labelling import Labelling, one_each
-from imageshards.report.phases import Tracker, in_threads
+from imageshards.report.phases import Tracker
+from imageshards.training.examples import Examples
+from imageshards.training.fitting import fit
+from imageshards.training.metrics import wilson_interval
 
-FOLDS = 5
 TRAINING_RECORDS = 20_000
 _FEWEST_HELD_OUT = 30
 _HELD_OUT = ("validation", "test")
@@ -47,14 +45,30 @@ def _place_in_label(labels: np.ndarray) -> np.ndarray:
     return np.asarray(places[order.argsort()])
 
 
-def _answers(points: np.ndarray, labels: np.ndarray, training: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    if len(training) > TRAINING_RECORDS:
-        # A few of each class go first, so that the sample misses none.
-        training = np.random.default_rng(0).permutation(training)
-        training = training[np.argsort(_place_in_label(labels[training]) >= 10, kind="stable")]
-        training = training[:TRAINING_RECORDS]
-    model = LogisticRegression(C=3, max_iter=200).fit(normalize(points[training]), labels[training])
-    return np.concatenate([model.predict(normalize(points[some])) for some in sliced(asked, _ROWS_AT_ONCE)])
+def _examples(points: np.ndarray, labelling: Labelling, rows: np.ndarray) -> Examples:
+    return Examples(normalize(points[rows]), labelling.labels[rows, None] == labelling.classes)
+
+
+def _sample(labels: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """A few of each class go first, so that it misses none."""
+    if len(training) <= TRAINING_RECORDS:
+        return training
+    training = np.random.default_rng(0).permutation(training)
+    order = np.argsort(_place_in_label(labels[training]) >= 10, kind="stable")
+    return np.asarray(training[order][:TRAINING_RECORDS])
+
+
+def _answers(
+    points: np.ndarray, labelling: Labelling, training: np.ndarray, asked: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows, and the labels that they get. With none `asked`, those of `training`, by cross-validation."""
+    sample = _sample(labelling.labels, training)
+    fitted = fit("label", _examples(points, labelling, sample), every_fold=asked is None, standardise=False)
+    rows, columns = ([sample[fitted.rows]], [fitted.outputs.argmax(axis=1)]) if asked is None else ([], [])
+    for some in sliced(np.setdiff1d(training, sample) if asked is None else asked, _ROWS_AT_ONCE):
+        rows.append(some)
+        columns.append(fitted.head.outputs(normalize(points[some])).argmax(axis=1))
+    return np.concatenate(rows), labelling.classes[np.concatenate(columns)]
 
 
 def evaluate(
@@ -65,26 +79,22 @@ def evaluate(
     is_held_out = np.array([entry.split in _HELD_OUT for entry in entries])
     held_out = one_each(labelling.rows[is_held_out[labelling.rows]], stand_ins)
     training = distinct[~np.isin(distinct, stand_ins[is_held_out])]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # of a slow fit, or of a class that a split lacks
-        if len(held_out) >= _FEWEST_HELD_OUT and len(np.unique(labels[training])) > 1:
-            trials, splits = [(training, held_out)], {entries[row].split for row in held_out}
-        else:
-            folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(distinct, labels[distinct])
-            trials, splits = [(distinct[outside], distinct[inside]) for outside, inside in folds], set()
-        answers = in_threads(lambda t: _answers(points, labels, *t), trials, "Training a classifier", track)
-        rows = np.concatenate([asked for _, asked in trials])
-        given, predicted = labels[rows], np.concatenate(list(answers))
-        right = int((given == predicted).sum())
-        interval = binomtest(right, len(given)).proportion_ci(method="wilson")
-        return Evaluation(
-            held_out=tuple(name for name in _HELD_OUT if name in splits),
-            rows=rows,
-            accuracy=right / len(given),
-            interval=(float(interval.low), float(interval.high)),
-            balanced_accuracy=float(balanced_accuracy_score(given, predicted)),
-            baseline=float(np.bincount(given).max() / len(given)),
-            classes=labelling.classes.tolist(),
-            confusion=confusion_matrix(given, predicted, labels=labelling.classes),
-            sampled=len(trials[0][0]) > TRAINING_RECORDS,
-        )
+    is_enough = len(held_out) >= _FEWEST_HELD_OUT and len(np.unique(labels[training])) > 1
+    trial = (training, held_out) if is_enough else (distinct, None)
+    ((rows, predicted),) = track(
+        (_answers(points, labelling, *t) for t in [trial]), "Training a classifier", 1
+    )
+    confusion = confusion_matrix(labels[rows], predicted, labels=labelling.classes)
+    right, totals = np.diag(confusion), confusion.sum(axis=1)
+    splits = {entries[row].split for row in rows} if is_enough else set()
+    return Evaluation(
+        held_out=tuple(name for name in _HELD_OUT if name in splits),
+        rows=rows,
+        accuracy=float(right.sum() / len(rows)),
+        interval=wilson_interval(int(right.sum()), len(rows)),
+        balanced_accuracy=float(np.mean(right[totals > 0] / totals[totals > 0])),
+        baseline=float(totals.max() / len(rows)),
+        classes=labelling.classes.tolist(),
+        confusion=confusion,
+        sampled=len(trial[0]) > TRAINING_RECORDS,
+    )

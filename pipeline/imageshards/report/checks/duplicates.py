@@ -32,29 +32,21 @@ class Group:
     conflict: bool  # its labels disagree
     leak: bool  # it spans splits
     placeholder: bool  # a picture that a server gives in place of any that is gone
-    label_ids: tuple[int, ...]  # for the one that is kept
-    # A leak is fixed by taking the picture out of training, so the held-out splits keep their pictures.
-    split: str | None
 
 
 def _best_first(rows: Sequence[int], entries: Sequence[Entry], damaged: Collection[int]) -> list[int]:
-    """The largest; then one with no crop or watermark, the sharpest, and the least compressed."""
+    """One that is evaluated on; then the largest, one with no crop or watermark, the sharpest, and the least compressed."""
     rows = sorted(rows, key=lambda row: (_HELD_OUT_FIRST.index(entries[row].split), entries[row].uri))
     images = {row: image for row in rows if (image := entries[row].image)}
     if not images:
         return rows
-    ranks = {row: (-image.area, row in damaged) for row, image in images.items()}
+    ranks = {
+        row: (_HELD_OUT_FIRST.index(entries[row].split), -image.area, row in damaged)
+        for row, image in images.items()
+    }
     best = min(ranks.values())
     sharp = _AS_SHARP * max(image.sharpness for row, image in images.items() if ranks[row] == best)
     return sorted(rows, key=lambda r: (ranks[r], images[r].sharpness < sharp, -images[r].file_size))
-
-
-def _agreed_labels(labellings: Sequence[tuple[int, ...]], multi_label: bool) -> tuple[int, ...]:
-    if multi_label:
-        return tuple(sorted({label for labels in labellings for label in labels}))
-    ranked = Counter(labellings).most_common(2)
-    tied = len(ranked) == 2 and ranked[0][1] == ranked[1][1]
-    return ranked[0][0] if ranked and not tied else ()
 
 
 def _is_placeholder(members: Sequence[Entry]) -> bool:
@@ -66,9 +58,7 @@ def _is_placeholder(members: Sequence[Entry]) -> bool:
     return image.plain or (len(labellings) > 2 and 2 * max(labellings.values()) <= labellings.total())
 
 
-def _group(
-    copies: Sequence[list[int]], matches: Sequence[Match], entries: Sequence[Entry], multi_label: bool
-) -> Group:
+def _group(copies: Sequence[list[int]], matches: Sequence[Match], entries: Sequence[Entry]) -> Group:
     """Of sets of plain copies, which `matches` link by their first rows."""
     damaged = damaged_rows(matches)
     damaged.update(row for rows in copies if rows[0] in damaged for row in rows)
@@ -88,8 +78,6 @@ def _group(
         conflict=len(set(labellings)) > 1,
         leak=len(splits) > 1,
         placeholder=not matches and _is_placeholder(members),
-        label_ids=_agreed_labels(labellings, multi_label),
-        split=min(splits, key=_HELD_OUT_FIRST.index),
     )
 
 
@@ -152,15 +140,15 @@ def _same_embeddings(catalog: Catalog) -> Iterator[list[int]]:
         yield from _stars(unseen, points[unseen, :8], radius, same_point, untracked)
 
 
-def find_duplicates(catalog: Catalog, multi_label: bool, track: Tracker = untracked) -> list[Group]:
+def find_duplicates(catalog: Catalog, track: Tracker = untracked) -> list[Group]:
     """The worst groups come first."""
     entries, copies = catalog.entries, _plain_copies(catalog, track)
     groups = []
     for matches in find_altered(catalog, np.array(list(copies), int), track):
         firsts = {row for match in matches for row in (match.whole, match.part)}
-        groups.append(_group([copies.pop(row) for row in sorted(firsts)], matches, entries, multi_label))
+        groups.append(_group([copies.pop(row) for row in sorted(firsts)], matches, entries))
     plain = (rows for rows in (*copies.values(), *_same_embeddings(catalog)) if len(rows) > 1)
-    groups += (_group([rows], (), entries, multi_label) for rows in plain)
+    groups += (_group([rows], (), entries) for rows in plain)
     return sorted(groups, key=lambda g: (-g.conflict, -g.leak, -len(g.rows), entries[g.rows[0]].uri))
 
 

@@ -68,8 +68,8 @@ def measure(preview: Preview, sketch: Sketch) -> Measures:
     return Measures(preview.size, preview.digest, preview.file_size, sharpness, flaw, plain)
 
 
-def find_flaws(images: Mapping[int, Measures]) -> tuple[dict[int, str], dict[str, int]]:
-    """Each flawed row's gravest flaw; and the counts of those that are too usual here to be called flaws."""
+def find_flaws(images: Mapping[int, Measures]) -> tuple[dict[int, tuple[str, ...]], dict[str, int]]:
+    """Each row's flaws, the gravest first; and the counts of those too usual here to be called flaws."""
     if not images:
         return {}, {}
     tiny = min(_LARGEST_TINY**2, float(np.median([image.area for image in images.values()])) / 9)
@@ -84,4 +84,4 @@ def find_flaws(images: Mapping[int, Measures]) -> tuple[dict[int, str], dict[str
     most = max(_FEWEST_USUAL, _USUAL_SHARE * len(images))
     usual = {name: count for name, count in counts.items() if count > most and name != "blank"}
     unusual = ((row, [name for name in names if name not in usual]) for row, names in found.items())
-    return {row: names[0] for row, names in unusual if names}, usual
+    return {row: tuple(names) for row, names in unusual if names}, usual

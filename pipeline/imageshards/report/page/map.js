@@ -1,6 +1,5 @@
-"use strict";
 
-// Users' text reaches the page only through textContent, never as markup.
+// The map of the embeddings.
 const plot = document.querySelector(".plot");
 if (plot) {
   const REACH = 28;
@@ -31,7 +30,7 @@ if (plot) {
     tip.hidden = !dot;
     if (!dot) return;
     dot.classList.add("current");
-    const source = dot.dataset.image ?? document.querySelector(`img[data-row="${dot.dataset.row}"]`)?.src;
+    const source = content.pictures[dot.dataset.row];
     image.hidden = !source;
     if (source) image.src = source;
     label.textContent = dot.dataset.label;

@@ -1,9 +1,8 @@
-"""`report.html`: which findings are shown, and filling the template with them."""
+"""`report.html`: filling the template. The scripts draw the findings."""
 
 import base64
-import gzip
 import hashlib
-import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -13,25 +12,24 @@ import jinja2
 import numpy as np
 
 from imageshards.dataset.wording import counted
+from imageshards.images.drawing import colour_of
 from imageshards.readers.pictures import Pictures
 from imageshards.report import verdict
-from imageshards.report.acting.cleaned import Manifest
-from imageshards.report.acting.edits import Edit, kept_split
 from imageshards.report.acting.kinds import FLAWS
-from imageshards.report.checks import classifier, space
+from imageshards.report.acting.questions import Questions
+from imageshards.report.checks import space
 from imageshards.report.checks.classifier import Evaluation
-from imageshards.report.checks.duplicates import Group
-from imageshards.report.checks.suggestions import Suggestion
-from imageshards.report.checks.suspects import LIKELY_MARGIN, Suspect
+from imageshards.report.checks.suspects import LIKELY_MARGIN
 from imageshards.report.findings import Findings
-from imageshards.report.page.thumbnails import CARD_SIDE, DOT_SIDE, thumbnails
+from imageshards.report.page.content import content
+from imageshards.report.page.thumbnails import DOT_SIDE, MOST_PICTURES, card_side, thumbnails
 from imageshards.report.phases import Tracker
+from imageshards.training.fitting import FOLDS
 
-_GROUPS, _OF_A_GROUP = 60, 4
-_SUSPECTS, _FEWEST_SUSPECTS, _OUTLIERS = 60, 6, 12
-_OF_A_FLAW, _SUGGESTIONS = 12, 48
-MOST_MANIFEST_BYTES = 16 << 20  # compressed: about a million rows
-_LABELS, _EXAMPLES = 30, 4
+SAVED_FILE = "THE_SAVED_FILE"  # in the command that the page shows
+_SCRIPTS = ("content.js", "outcomes.js", "saved.js", "review.js", "dialogs.js", "cards.js", "map.js")
+_LABELS_WITH_EXAMPLES, _EXAMPLES = 120, 4
+_ANNOTATED_EXAMPLES = 12
 _MATRIX_LABELS, _CONFUSIONS = 15, 5
 _COLOURS = 10
 
@@ -45,10 +43,10 @@ class LabelRow:
 
 
 def _label_rows(found: Findings) -> list[LabelRow]:
-    """The commonest first. Of very many labels, the two ends."""
+    """The commonest first. Of very many labels, only those at the two ends have examples."""
     counts = found.label_counts
     ranked = sorted(counts, key=lambda label: -counts[label]) if any(counts.values()) else []
-    shown = ranked if len(ranked) <= _LABELS else ranked[: _LABELS // 2] + ranked[-_LABELS // 2 :]
+    shown = ranked[: _LABELS_WITH_EXAMPLES // 2] + ranked[-_LABELS_WITH_EXAMPLES // 2 :]
     doubted = {*(suspect.row for suspect in found.suspects), *found.flaws}
     doubted.update(row for group in found.groups for row in group.rows[1:])
     examples: dict[int, list[int]] = {label: [] for label in shown}
@@ -57,42 +55,35 @@ def _label_rows(found: Findings) -> list[LabelRow]:
             if label in examples and len(examples[label]) < _EXAMPLES:
                 examples[label].append(row)
     splits = found.dataset.summary.splits
-    return [LabelRow(n, counts[n], [split.label_counts[n] for split in splits], examples[n]) for n in shown]
-
-
-def _shown_rows(found: Findings, group: Group) -> list[int]:
-    """Of a large group, those that show its conflict or its leak."""
-    telling = {(found.entries[row].label_ids, found.entries[row].split): row for row in reversed(group.rows)}
-    return list(dict.fromkeys([group.rows[0], *sorted(telling.values()), *group.rows[:_OF_A_GROUP]]))[
-        :_OF_A_GROUP
+    return [
+        LabelRow(n, counts[n], [split.label_counts[n] for split in splits], examples.get(n, []))
+        for n in ranked
     ]
 
 
-def _shown_suspects(found: Findings) -> list[Suspect]:
-    suspects = found.suspects
-    likely = sum(suspect.likely for suspect in suspects)
-    return suspects[: min(_SUSPECTS, (likely // _FEWEST_SUSPECTS + 1) * _FEWEST_SUSPECTS)]
+def _annotated_examples(found: Findings) -> list[int]:
+    """The first records, which are in a random order, and one more for each class that they lack."""
+    if not found.dataset.summary.objects:
+        return []
+    rows = [row for row, entry in enumerate(found.entries) if entry.image]
+    firsts = {label: row for row in reversed(rows) for label in found.entries[row].label_ids}
+    return list(dict.fromkeys([*rows[:_ANNOTATED_EXAMPLES], *sorted(firsts.values())]))[
+        : 2 * _ANNOTATED_EXAMPLES
+    ]
 
 
-def _flaw_edits(edits: Sequence[Edit]) -> dict[str, list[Edit]]:
-    return {flaw: some for flaw in FLAWS if (some := [edit for edit in edits if edit.kind == flaw])}
-
-
-def _shown_suggestions(found: Findings) -> list[Suggestion]:
-    """The least sure, which most need a look."""
-    return found.suggestions[::-1][:_SUGGESTIONS]
-
-
-def _packed(manifest: Manifest, edits: Sequence[Edit]) -> str | None:
-    """What review.js makes a manifest from, gzipped and in base 64, so that no text in it can be markup."""
-    fields = {
-        "header": manifest.header,
-        "lines": manifest.lines,
-        "order": manifest.order(),
-        "edits": [(edit.kind, edit.row, edit.dropped, manifest.changes(edit)) for edit in edits],
-    }
-    data = gzip.compress(json.dumps(fields, separators=(",", ":")).encode(), compresslevel=4, mtime=0)
-    return base64.b64encode(data).decode() if len(data) <= MOST_MANIFEST_BYTES else None
+def _pictures(
+    found: Findings, pictures: Pictures, small: list[int], large: list[int], track: Tracker
+) -> tuple[dict[int, str], dict[int, str]]:
+    """Its own, and those of the data set that it is compared with."""
+    theirs = [row for overlap in found.overlaps for row in overlap.others][:MOST_PICTURES]
+    side, other = card_side(len(large) + len(theirs)), found.comparison
+    sides = dict.fromkeys(large[:MOST_PICTURES], side)
+    sides |= {row: max(DOT_SIDE, sides.get(row, 0)) for row in small}
+    own = thumbnails(found.dataset, found.entries, pictures, sides, track)
+    if not (other and theirs):
+        return own, {}
+    return own, thumbnails(other.dataset, other.entries, other.pictures, dict.fromkeys(theirs, side), track)
 
 
 def _matrix(result: Evaluation) -> dict[str, Any]:
@@ -138,29 +129,21 @@ def render(
     found: Findings,
     pictures: Pictures,
     lines: Sequence[verdict.Line],
-    manifest: Manifest,
-    edits: Sequence[Edit],
-    cleaned: dict[str, Any],
+    asked: Questions,
+    accept: Sequence[str],
+    command: str | None,
+    notes: Sequence[str],
     track: Tracker,
 ) -> bytes:
     summary = found.dataset.summary
-    label_rows, suspects = _label_rows(found), _shown_suspects(found)
-    groups = [(group, _shown_rows(found, group)) for group in found.groups[:_GROUPS]]
-    outliers, flaws, suggestions = found.outliers[:_OUTLIERS], _flaw_edits(edits), _shown_suggestions(found)
+    label_rows, annotated = _label_rows(found), _annotated_examples(found)
     small = [*(row for row, _, _ in found.dots), *(row for label in label_rows for row in label.examples)]
-    large = [
-        *(row for _, rows in groups for row in rows),
-        *(suspect.row for suspect in suspects),
-        *(suggestion.row for suggestion in suggestions),
-        *(edit.row for some in flaws.values() for edit in some[:_OF_A_FLAW]),
-        *(row for row, _ in outliers),
-    ]
-    sides = dict.fromkeys(small, DOT_SIDE) | dict.fromkeys(large, CARD_SIDE)
-    images = thumbnails(found, pictures, sides, track)
+    large = [*annotated, *(image.rows[0] for image in asked.images)]
+    images, their_images = _pictures(found, pictures, small, large, track)
     colours = {row.label: number for number, row in enumerate(label_rows[:_COLOURS]) if row.count}
 
     files = resources.files(__package__)
-    script = "".join((files / name).read_text("utf-8") for name in ("map.js", "review.js"))
+    script = "\n".join((files / name).read_text("utf-8") for name in _SCRIPTS)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -172,6 +155,7 @@ def render(
         "counted": counted,
         "short": verdict.shortened,
     }
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     text = environment.get_template("page.html").render(
         found=found,
         model=_model_name(summary.model),
@@ -181,23 +165,21 @@ def render(
         headline=verdict.headline(lines),
         label_rows=label_rows,
         label_total=sum(map(bool, found.label_counts.values())),
-        groups=groups,
-        suspects=suspects,
-        flaws=[(flaw, FLAWS[flaw], len(some), some[:_OF_A_FLAW]) for flaw, some in flaws.items()],
-        suggestions=suggestions,
-        packed=_packed(manifest, edits),
-        cards=set(large),
-        kept_split=kept_split,
-        outliers=outliers,
+        kinds=Counter(question.kind for question in asked.questions),
+        flaw_words=FLAWS,
+        colour_of=colour_of,
+        annotated=annotated,
+        content=content(found, asked, accept, images, their_images),
         matrix=_matrix(found.judgement.evaluation) if found.judgement else None,
         dots=_dots(found, colours),
         colours=colours,
         images=images,
-        cleaned=cleaned,
+        command=command,
+        saved_file=SAVED_FILE,
         samples=list(verdict.samples(found)),
-        notes=list(verdict.notes(found)),
+        notes=list(notes),
         method={
-            "folds": classifier.FOLDS,
+            "folds": FOLDS,
             "dimensions": space.DIMENSIONS,
             "neighbours": space.NEIGHBOURS,
             "margin": round(100 * LIKELY_MARGIN),

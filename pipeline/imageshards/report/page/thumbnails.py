@@ -2,18 +2,27 @@
 
 import base64
 import io
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 
 from PIL import Image
 
+from imageshards.images.drawing import with_annotations
+from imageshards.readers.dataset import Dataset
 from imageshards.readers.pictures import Pictures, Preview, Request
-from imageshards.report.findings import Findings
+from imageshards.records import Record
+from imageshards.report.checks.catalog import Entry
 from imageshards.report.phases import Tracker
 
-CARD_SIDE, DOT_SIDE = 200, 112
-# All the dots and cards then come to 13 MB in base 64 at the very worst.
+DOT_SIDE, MOST_PICTURES = 112, 50_000
 _BYTES_A_PIXEL = 0.25
+# The more pictures the findings have, the smaller each is, so that together they stay within this.
+_BUDGET, _LARGEST, _SMALLEST = 24 << 20, 512, 44
+
+
+def card_side(pictures: int) -> int:
+    return min(_LARGEST, max(_SMALLEST, math.isqrt(int(_BUDGET / _BYTES_A_PIXEL / max(pictures, 1)))))
 
 
 def data_uri(image: Image.Image, side: int) -> str:
@@ -26,24 +35,33 @@ def data_uri(image: Image.Image, side: int) -> str:
     return data_uri(image.resize([max(1, n * 2 // 3) for n in image.size], Image.Resampling.BICUBIC), side)
 
 
-def _requests(found: Findings, sides: Mapping[int, int]) -> Iterator[Request]:
-    start, stored = 0, found.dataset.summary.image
-    for shard in found.dataset.summary.shards:
+def _requests(
+    dataset: Dataset, entries: Sequence[Entry], sides: Mapping[int, int], annotated: dict[int, Record]
+) -> Iterator[Request]:
+    start = 0
+    for shard in dataset.summary.shards:
         rows = range(start, max((r for r in sides if start <= r < start + shard.records), default=-1) + 1)
-        images = (record.image for record in found.dataset.records(shard)) if stored else repeat(None)
-        for row, image in zip(rows, images, strict=False):
-            if row in sides and (entry := found.entries[row]).image:
-                yield Request(row, entry.uri, entry.location, image, sides[row])
+        records = dataset.records(shard) if dataset.summary.image else repeat(None)
+        for row, record in zip(rows, records, strict=False):
+            if row in sides and (entry := entries[row]).image:
+                if record and record.objects is not None:
+                    annotated[row] = record
+                yield Request(row, entry.uri, entry.location, record.image if record else None, sides[row])
         start += shard.records
 
 
 def thumbnails(
-    found: Findings, pictures: Pictures, sides: Mapping[int, int], track: Tracker
+    dataset: Dataset, entries: Sequence[Entry], pictures: Pictures, sides: Mapping[int, int], track: Tracker
 ) -> dict[int, str]:
     """By row, a `data:` URI of the size asked for. A picture that cannot be read is left out."""
+    annotated: dict[int, Record] = {}
 
     def encode(request: Request, preview: Preview | None, _: str | None) -> tuple[int, str | None]:
-        return request.row, data_uri(preview.image, request.side) if preview else None
+        record = annotated.pop(request.row, None)
+        if not preview:
+            return request.row, None
+        image = with_annotations(preview.image, record) if record else preview.image
+        return request.row, data_uri(image, request.side)
 
-    made = track(pictures.visit(_requests(found, sides), encode), "Making thumbnails", len(sides))
-    return {row: uri for row, uri in made if uri}
+    made = pictures.visit(_requests(dataset, entries, sides, annotated), encode)
+    return {row: uri for row, uri in track(made, "Making thumbnails", len(sides)) if uri}
