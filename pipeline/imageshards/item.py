@@ -46,6 +46,17 @@ class FailedDownload(NamedTuple):
     timeout: float
 
 
+class Download(NamedTuple):
+    """What a web host answered in an earlier stage, and where the bytes wait."""
+
+    version: str
+    path: str = ""  # none if the known version is still there
+    offset: int = 0
+    length: int = 0
+    reason: str = ""  # why the row is rejected, if it is
+    detail: str = ""
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """What a run computed for one version of an image."""
@@ -106,6 +117,7 @@ class Item:
     embedding: np.ndarray | None = None  # from EmbedBatches
     # In someone else's pipeline: the image's bytes if they came along, and the window and timestamp.
     data: bytes | None = None
+    download: Download | None = None
     origin: Any = None
 
     def with_(self, **fields: object) -> "Item":

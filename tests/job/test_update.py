@@ -42,7 +42,7 @@ def test_only_new_and_changed_images_are_embedded(run, folder):
     storage.write(f"{folder}/images/5.jpg", data.encoded(data.picture(105, (60, 60))))
     storage.write(f"{folder}/images/20.jpg", data.encoded(data.picture(20)))
     data.write_manifest(folder, [(f"images/{n}.jpg", "ant" if n == 7 else "fox") for n in range(2, 21)])
-    changes = {"split": "50/50", "seed": 3, "num_shards": 3}
+    changes = {"split": "50/50", "seed": 3, "num_shards": 3, "keep_versions": 0}
     summary = run(folder, **changes)
     assert (summary.counters["embedded"], summary.counters["reused"], summary.rejected) == (3, 16, 0)
     assert summary.labels == ["cat", "dog", "fox", "ant"]
@@ -109,7 +109,7 @@ def flip(path):
     storage.write(path, bytes(content))
 
 
-def test_verify_names_each_damaged_shard_and_a_rerun_mends_them(run, folder, capsys):
+def test_verify_names_each_damaged_shard_and_a_rerun_fixes_them(run, folder, capsys):
     data.write_images(folder, 40)
     prefix = f"{folder}/out/train"
     run(folder, num_shards=5)

@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
@@ -114,6 +115,14 @@ def csv_text(records):
     return text.getvalue().encode()
 
 
+def xlsx(records):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    for row in [list(records[0]), *(list(record.values()) for record in records)]:
+        book.active.append(row)
+    book.save(buffer)
+    return buffer.getvalue()
+
+
 def _columns(item):
     return {name: item[name] for name in ("label", "caption", "patient")}
 
@@ -153,6 +162,8 @@ LAYOUTS = {
     "metadata.jsonl": (True, lambda items: _listed(items, "metadata.jsonl", json_lines, "file_name")),
     "csv": (True, lambda items: _listed(items, "m.csv", csv_text)),
     "jsonl": (True, lambda items: _listed(items, "m.jsonl", json_lines)),
+    "json array": (True, lambda items: _listed(items, "m.json", lambda rows: json.dumps(rows).encode())),
+    "xlsx": (True, lambda items: _listed(items, "m.xlsx", xlsx)),
     "parquet of uris": (True, lambda items: _listed(items, "m.parquet", parquet)),
     "parquet of images": (
         True,

@@ -1,5 +1,7 @@
 """Fetching and decoding a row's image, as far as earlier work does not make that needless."""
 
+from imageshards.item import Download
+from imageshards.inputs.crops import BOX_MARK
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,6 +44,15 @@ class SizeRules:
             raise Unusable(FILTERED, f"{shown}, over --max_aspect_ratio {self.max_aspect_ratio:g}")
 
 
+def _downloaded(download: Download, allowance: Allowance) -> FetchedImage:
+    if download.reason:
+        raise Unusable(download.reason, download.detail)
+    if not download.path:
+        return FetchedImage(download.version, None)
+    allowance.for_file(download.length)
+    return FetchedImage(download.version, FilePicture(storage.read(*download[1:4])))
+
+
 @dataclass(frozen=True)
 class Loader:
     run_id: str
@@ -55,6 +66,8 @@ class Loader:
         """What fetching its image waits for. None if there is no waiting to hide."""
         if item.data is not None or item.row.stream:
             return None
+        if item.download:
+            return storage_lane if storage.concurrency(item.download.path) > 1 else None
         host = storage.host_of(item.row.location)
         if host:
             return Lane(host, self.web.connections)
@@ -108,6 +121,19 @@ class Loader:
             if same_rules and not may_pass_now and failure.max_failure_ratio < self.max_failure_ratio:
                 yield failure
 
+    def asks_host(self, item: Item) -> bool:
+        """Whether `fetch` would download one plain file for it."""
+        row = item.row
+        if item.is_carried or item.rejection or row.member or row.stream or BOX_MARK in row.location:
+            return False
+        is_resumed = any(checkpoint.rank is None for checkpoint in self._whole(item)[-1:])
+        return bool(storage.host_of(row.location)) and not (is_resumed or any(self._accepted_failures(item)))
+
+    def find(self, item: Item, allowance: Allowance) -> FetchedImage:
+        whole = self._whole(item) if item.checkpoints else ()
+        known = whole[-1].version if whole else None
+        return find_picture(item.row, self.run_id, known, allowance.for_file, self.web)
+
     def fetch(self, item: Item, allowance: Allowance) -> FetchedImage | Item:
         """An item if that is all there is to do."""
         if item.data is not None:
@@ -118,8 +144,7 @@ class Loader:
                 return self._finished(item, whole[-1])
             for failure in self._accepted_failures(item):
                 return item.rejected(failure.reason, failure.detail)
-        known = whole[-1].version if whole else None
-        found = find_picture(row, self.run_id, known, allowance.for_file, self.web)
+        found = _downloaded(item.download, allowance) if item.download else self.find(item, allowance)
         if found.picture:
             return found
         same = [checkpoint for checkpoint in whole if checkpoint.version == found.version]

@@ -1,5 +1,6 @@
 """Checking a job, and turning its options into each stage's settings. Nothing here grows with the data."""
 
+import math
 import dataclasses
 import os
 from collections.abc import Sequence
@@ -32,6 +33,7 @@ from imageshards.stages.edits import EditFiles
 from imageshards.stages.graph import Job
 from imageshards.stages.status import Run
 
+_CONNECTIONS_OF_A_PROCESS = 64
 _DECISIONS_TRIED = 1000
 _IMAGES_TRIED = 12  # a job tolerates ten rejections
 
@@ -169,7 +171,8 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
     edit_files = _edit_files(options, run.prefix, previous)
 
     workers = runners.worker_processes(beam_options)
-    askers = min(workers or options.connections_per_host, options.connections_per_host)
+    # On a cluster, as few processes as can keep the connections busy: no more may be running.
+    askers = min(workers or math.ceil(options.connections_per_host / _CONNECTIONS_OF_A_PROCESS), options.connections_per_host)
     web = _web_rules(options, options.connections_per_host // askers, run.id)
     if not runners.is_local(beam_options) and options.max_failure_ratio < 1 and (base or not has_work):
         good_urls = tuple(filter(storage.host_of, _readable_images(sample, run.id, web)))
@@ -216,6 +219,7 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
         batch_size=options.batch_size,
         processes=runners.processes_on_a_machine(beam_options),
         workers_for_a_host=None if workers == 1 else askers,
+        downloads_first=workers is None and any(storage.host_of(row.location) for row in sample),
         has_work=has_work,
         appends=bool(base),
         edits=edit_files,

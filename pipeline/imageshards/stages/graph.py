@@ -1,5 +1,6 @@
 """The whole pipeline."""
 
+from imageshards.stages.download import DownloadImages
 from dataclasses import dataclass
 
 import apache_beam as beam
@@ -65,6 +66,7 @@ class Job:
     batch_size: int
     processes: int | None  # on a machine. None means one for each core
     workers_for_a_host: int | None  # how many may ask one web host at once. None if all share a process
+    downloads_first: bool  # since most workers may not ask a given host
     has_work: bool  # there is earlier work at the prefix
     appends: bool  # to a data set that is there
     edits: EditFiles | None  # None if there are no decisions
@@ -154,7 +156,10 @@ def build(pipeline: beam.Pipeline, job: Job) -> None:
         census = items | "RecountSplits" >> Recount(census, splits, True, with_labels, status)
     layout = census | LayOut(job.layout, job.fresh, previous, flow.base, run)
 
-    planned = items | PlaceRows(layout, splits, status) | PlanBatches(layout, job.workers_for_a_host, status)
+    items = items | PlaceRows(layout, splits, status)
+    if job.downloads_first and job.workers_for_a_host:
+        items = items | DownloadImages(layout, job.loader, job.workers_for_a_host, job.processes, run)
+    planned = items | PlanBatches(layout, job.workers_for_a_host, status)
     batches = planned | LoadImages(job.loader, job.batch_size, job.processes, status, flow.moved)
     if job.model:
         batches = batches | EmbedBatches(job.model, job.engine, job.processes, status)

@@ -61,7 +61,7 @@ class PlaceRows(Stage[Items, Items]):
 
 
 def _address(item: Item, layout: Layout, workers_for_a_host: int | None) -> tuple[int, int]:
-    return layout.plan.work_address(item.row, item.partition, workers_for_a_host)
+    return layout.plan.work_address(item.row, item.partition, None if item.download else workers_for_a_host)
 
 
 def _turn(item: Item) -> tuple[int, int]:
@@ -78,7 +78,7 @@ def _in_turn(group: tuple[int, Iterable[Any]], status: Status) -> Iterator[Items
 class PlanBatches(Stage[Items, Items]):
     """Its shuffle mixes the classes and spreads the work.
 
-    A web host's rows go to at most `workers_for_a_host` keys, and so to at most so many workers.
+    Rows that must still ask a web host go to at most `workers_for_a_host` keys for each host.
     """
 
     layout: PCollection[Layout]

@@ -123,7 +123,7 @@ def absolute(path: str) -> str:
     if not is_shared(path):
         return os.path.abspath(os.path.expanduser(path))
     name, _, rest = path.partition("://")
-    return f"{name.lower()}://{rest}"
+    return f"{name.lower()}://{re.sub('/+$', '/', rest) if rest.endswith('//') else rest}"
 
 
 def join(folder: str, *names: str) -> str:

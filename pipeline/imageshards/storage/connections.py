@@ -1,5 +1,7 @@
 """HTTP connections that keep to a deadline, reach only the addresses they may, and are used again."""
 
+from typing import NamedTuple
+from imageshards.storage.proxies import Proxy, basic_authorization, proxy_for
 import base64
 import contextlib
 import functools
@@ -116,29 +118,107 @@ def _user_agent() -> str:
     return f"{AGENT}/{version} (downloads listed images for a machine learning data set)"
 
 
-def _connect(origin: Origin, deadline: Deadline, allow_private: bool) -> socket.socket:
-    scheme, name, port = origin
-    limit = Deadline(min(deadline.left(), deadline.seconds / 3))
-    found = look_up(name, port, limit.left())
-    # The socket is given the very address that was checked, so a second answer from DNS cannot differ.
-    allowed = [entry for entry in found if allow_private or is_public(entry[4][0])]
-    if not allowed:
-        raise Unusable("private_address", f"{name} is at {found[0][4][0]}, which needs --allow_private_hosts")
+def _dial(addresses: list[Any], limit: Deadline) -> socket.socket:
     # One address of each family comes first, for machines on which one family leads nowhere.
-    allowed.sort(key=lambda entry: [other for other in found if other[0] == entry[0]].index(entry))
+    ordered = sorted(addresses, key=lambda one: [other for other in addresses if other[0] == one[0]].index(one))
     errors = {}
-    for number, (family, kind, protocol, _, address) in enumerate(allowed, 1):
+    for number, (family, kind, protocol, _, address) in enumerate(ordered, 1):
         try:
             with socket.socket(family, kind, protocol) as plain:
-                plain.settimeout(limit.left() / (1 if number == len(allowed) else 2))
+                plain.settimeout(limit.left() / (1 if number == len(ordered) else 2))
                 plain.connect(address)
                 plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                plain.settimeout(limit.left())
-                return _tls().wrap_socket(plain, server_hostname=name) if scheme == "https" else plain.dup()
+                return plain.dup()
         except OSError as error:
             errors[family] = error
     # Many machines lack IPv6, so its errors say nothing about their network.
     raise errors.get(socket.AF_INET) or OSError(None, "it has only IPv6 addresses, and none answers")
+
+
+def _tunnel(proxy: Proxy, name: str, port: int, limit: Deadline) -> socket.socket:
+    target = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
+    head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{proxy.header_lines}\r\n"
+    with _dial(look_up(proxy.name, proxy.port, limit.left()), limit) as plain:
+        try:
+            status = _Wire(plain, limit).ask("CONNECT", head.encode()).status
+        except HTTPException as error:
+            raise OSError(None, "it does not speak HTTP") from error
+        if status != 200:
+            hint = ". For http:// images it may need --allow_private_hosts" if port == 80 else ""
+            raise OSError(None, f"it answered {status}{hint}")
+        return plain.dup()
+
+
+class _Link(NamedTuple):
+    socket: socket.socket
+    relay: Proxy | None = None  # if it leads to a proxy that takes whole URLs
+
+
+class _Router:
+    """Makes connections, directly or through a proxy. Where one way fails it tries the other."""
+
+    def __init__(self, allow_private: bool) -> None:
+        self._allow_private = allow_private
+        self._relayed = False  # a host has been out of reach but through the proxy
+
+    def _addresses(self, origin: Origin, proxy: Proxy | None, limit: Deadline) -> list[Any]:
+        _, name, port = origin
+        try:
+            found = look_up(name, port, limit.left())
+        except OSError as error:
+            if proxy and self._allow_private:
+                return []
+            if proxy and error.strerror:
+                error.strerror += ". If only the proxy knows its address, give --allow_private_hosts"
+            raise
+        # The socket is given the very address that was checked, so a second answer from DNS cannot differ.
+        allowed = [entry for entry in found if self._allow_private or is_public(entry[4][0])]
+        if not allowed:
+            raise Unusable("private_address", f"{name} is at {found[0][4][0]}, which needs --allow_private_hosts")
+        return allowed
+
+    def _through(self, proxy: Proxy, origin: Origin, addresses: list[Any], limit: Deadline) -> _Link:
+        scheme, name, port = origin
+        try:
+            if scheme == "https":  # its certificate proves that the proxy found the same host
+                return _Link(_tunnel(proxy, name, port, limit))
+            if not self._allow_private:
+                return _Link(_tunnel(proxy, addresses[0][4][0], port, limit))
+            return _Link(_dial(look_up(proxy.name, proxy.port, limit.left()), limit), proxy)
+        except OSError as error:
+            raise OSError(error.errno, f"the proxy {proxy.name}: {error.strerror or 'timed out'}") from error
+
+    def _plain(self, url: Url, deadline: Deadline) -> _Link:
+        def limit() -> Deadline:
+            return Deadline(min(deadline.left(), deadline.seconds / 3))
+
+        proxy, first_limit = proxy_for(url.origin[0], url.host), limit()
+        addresses = self._addresses(url.origin, proxy, first_limit)
+        if not proxy:
+            return _Link(_dial(addresses, first_limit))
+        # A relay's refusal looks like the host's own, and a proxy may not know a private host.
+        is_relay = url.origin[0] == "http" and self._allow_private
+        is_private = not all(is_public(entry[4][0]) for entry in addresses)
+        if addresses and (is_private or (is_relay and not self._relayed)):
+            with contextlib.suppress(OSError):
+                return _Link(_dial(addresses, first_limit))
+            if is_private:  # then only a tunnel tells a dead host from a proxy's refusal
+                return _Link(_tunnel(proxy, *url.origin[1:], limit()))
+            self._relayed, addresses = True, []
+        try:
+            return self._through(proxy, url.origin, addresses, limit())
+        except OSError:
+            with contextlib.suppress(OSError):
+                return _Link(_dial(addresses, limit()))
+            raise
+
+    def connect(self, url: Url, deadline: Deadline) -> _Link:
+        link = self._plain(url, deadline)
+        if url.origin[0] != "https":
+            return link
+        with link.socket as plain:
+            plain.settimeout(min(deadline.left(), deadline.seconds / 3))
+            return _Link(_tls().wrap_socket(plain, server_hostname=url.origin[1]))
 
 
 class _Wire(io.RawIOBase):
@@ -184,22 +264,22 @@ class Connections:
     """The idle connections of one job in one process."""
 
     def __init__(self, allow_private: bool) -> None:
-        self._allow_private = allow_private
-        self._idle: list[tuple[Origin, socket.socket]] = []
+        self._router = _Router(allow_private)
+        self._idle: list[tuple[Origin, _Link]] = []
         self._lock = threading.Lock()
 
-    def _take(self, url: Url) -> socket.socket | None:
+    def _take(self, url: Url) -> _Link | None:
         with self._lock:
             for place in reversed(range(len(self._idle))):
                 if self._idle[place][0] == url.origin:
                     return self._idle.pop(place)[1]
         return None
 
-    def _keep(self, url: Url, connection: socket.socket) -> None:
+    def _keep(self, url: Url, link: _Link) -> None:
         with self._lock:
-            self._idle.append((url.origin, connection))
+            self._idle.append((url.origin, link))
             if len(self._idle) > _MOST_IDLE:
-                self._idle.pop(0)[1].close()
+                self._idle.pop(0)[1].socket.close()
 
     @contextlib.contextmanager
     def request(
@@ -208,11 +288,9 @@ class Connections:
         """Yields the reply. Raises `NoConnection`, or one of `BROKEN` if the exchange fails."""
         headers = {"Host": url.host, "User-Agent": _user_agent(), "Accept-Encoding": "identity", **headers}
         if url.user:
-            pair = unquote_to_bytes(url.user if ":" in url.user else f"{url.user}:")
-            headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+            headers["Authorization"] = basic_authorization(url.user)
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        head = f"{method} {url.target} HTTP/1.1\r\n{lines}\r\n".encode("latin-1", "replace")
-        wire, reply = self._ask(method, url, head, deadline)
+        link, wire, reply = self._ask(method, url, lines, deadline)
         try:
             yield reply
         except BROKEN:
@@ -220,17 +298,22 @@ class Connections:
             raise
         finally:
             if wire.drained(reply):
-                self._keep(url, wire.socket)
+                self._keep(url, link)
             else:
-                wire.socket.close()
+                link.socket.close()
 
-    def _ask(self, method: str, url: Url, head: bytes, deadline: Deadline) -> tuple[_Wire, HTTPResponse]:
+    def _ask(self, method: str, url: Url, lines: str, deadline: Deadline) -> tuple[_Link, _Wire, HTTPResponse]:
+        def over(link: _Link) -> tuple[_Link, _Wire, HTTPResponse]:
+            target, more = (str(url), link.relay.header_lines) if link.relay else (url.target, "")
+            head = f"{method} {target} HTTP/1.1\r\n{lines}{more}\r\n".encode("latin-1", "replace")
+            wire = _Wire(link.socket, deadline)
+            return link, wire, wire.ask(method, head)
+
         if idle := self._take(url):
             with contextlib.suppress(ConnectionError, ssl.SSLError):  # the host has closed it meanwhile
-                wire = _Wire(idle, deadline)
-                return wire, wire.ask(method, head)
+                return over(idle)
         try:
-            wire = _Wire(_connect(url.origin, deadline, self._allow_private), deadline)
+            link = self._router.connect(url, deadline)
         except OSError as error:
             raise NoConnection from error
-        return wire, wire.ask(method, head)
+        return over(link)

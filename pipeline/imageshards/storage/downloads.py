@@ -88,20 +88,28 @@ def get(
     raise Unusable("server_error", f"it redirects over {_MOST_REDIRECTS} times")
 
 
-def pieces(reply: HTTPResponse) -> Iterator[bytes]:
-    """A reply's content, a little at a time however well it is compressed."""
-    packed = reply.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip", "deflate")
-    inflater = zlib.decompressobj(32 + zlib.MAX_WBITS) if packed else None
-    while piece := reply.read(_PIECE):
-        while inflater and piece and not inflater.eof:
+def _inflated(packed: Iterator[bytes]) -> Iterator[bytes]:
+    """Gzip may have several members, and padding after the last."""
+    inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
+    for piece in packed:
+        while piece := piece.lstrip(b"\0") if inflater.eof else piece:
+            if inflater.eof:
+                inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
             try:
                 yield inflater.decompress(piece, _PIECE)
             except zlib.error as error:
                 raise IncompleteRead(b"") from error
-            piece = inflater.unconsumed_tail
-        if not inflater:
-            yield piece
-    if reply.length or (inflater and not inflater.eof):
+            piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+    if not inflater.eof:
+        raise IncompleteRead(b"")
+
+
+def pieces(reply: HTTPResponse) -> Iterator[bytes]:
+    """A reply's content, a little at a time however well it is compressed."""
+    sent = iter(partial(reply.read, _PIECE), b"")
+    is_packed = reply.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip", "deflate")
+    yield from _inflated(sent) if is_packed else sent
+    if reply.length:
         raise IncompleteRead(b"")
 
 

@@ -24,6 +24,14 @@ _AFTER_SEEK = 64 << 10
 class Passing(StorageError):
     """A failure that may not happen again."""
 
+    def __init__(self, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.wait = wait  # the seconds that the server asked for
+
+
+def _wait_asked_for(state: tenacity.RetryCallState) -> float:
+    return getattr(state.outcome and state.outcome.exception(), "wait", 0)
+
 
 def may_pass(status: int) -> bool:
     return status in (408, 429) or (status >= 500 and status not in (501, 505))
@@ -138,9 +146,10 @@ class Remote(ABC):
                 raise
 
         seconds = patience()
+        backoff = tenacity.wait_random_exponential(multiplier=0.1, max=seconds / 8)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Passing),
-            wait=tenacity.wait_random_exponential(multiplier=0.1, max=seconds / 8),
+            wait=lambda state: _wait_asked_for(state) + backoff(state),
             stop=tenacity.stop_after_delay(seconds) & tenacity.stop_after_attempt(3),
             reraise=True,
         )
@@ -188,7 +197,7 @@ class Buckets(Remote):
     def delete(self, path: str, version: str | None) -> None: ...
 
     def _list(self, folder: str, prefix: str, delimiter: str) -> Iterator[Entry]:
-        start, token = f"{folder.rstrip('/')}/{prefix}", None
+        start, token = f"{folder.removesuffix('/')}/{prefix}", None  # a key may hold "//"
         with contextlib.suppress(NotFound):
             while True:
                 entries, token = self.call("list", folder, self.page, start, delimiter, token)

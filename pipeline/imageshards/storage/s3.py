@@ -1,5 +1,7 @@
 """Objects in S3, or in any service that speaks its protocol."""
 
+import ssl
+import urllib3
 import base64
 import contextlib
 import os
@@ -38,21 +40,25 @@ _BROKEN_TRANSFERS = (
     exceptions.IncompleteReadError,
     exceptions.FlexibleChecksumError,
     botocore.parsers.ResponseParserError,
+    urllib3.exceptions.HTTPError,  # botocore lets some through, such as an SSLError in the middle of a body
+    ssl.SSLError,
 )
 _SINGLE_REQUEST = 5 << 30  # the most that S3 takes or copies at once
+_ATTEMPTS_FOR_A_PART = 6
 
 _lock = threading.Lock()
-_clients: dict[tuple[int, str | None], Any] = {}
+_clients: dict[tuple[int, str | None, int], Any] = {}
 
 
-def _client() -> Any:
-    key = os.getpid(), os.environ.get("AWS_ENDPOINT_URL")
+def _client(attempts: int = 1) -> Any:
+    """`call` repeats whole requests, by one rule. Only a transfer in parts needs `attempts` for each."""
+    key = os.getpid(), os.environ.get("AWS_ENDPOINT_URL"), attempts
     with _lock:
         if key not in _clients:
             session = boto3.Session()
             config = botocore.config.Config(
                 signature_version=None if session.get_credentials() else botocore.UNSIGNED,
-                retries={"total_max_attempts": 1},  # `call` repeats whole requests, by one rule
+                retries={"total_max_attempts": attempts},
                 max_pool_connections=128,
                 connect_timeout=10,
                 read_timeout=120,
@@ -87,9 +93,12 @@ def _crc32c(file: BinaryIO) -> str:
     return base64.b64encode(crc.digest()).decode()
 
 
+def _is_unsigned() -> bool:
+    return _client().meta.config.signature_version is botocore.UNSIGNED
+
+
 def _refused(code: str, status: int, refusal: str) -> StorageError:
-    unsigned = _client().meta.config.signature_version is botocore.UNSIGNED
-    if code in _BAD_CREDENTIALS or status == 401 or (code == "AccessDenied" and unsigned):
+    if code in _BAD_CREDENTIALS or status == 401 or (code == "AccessDenied" and _is_unsigned()):
         with _lock:
             _clients.clear()  # the next request looks for credentials afresh
         return StorageError(f"credentials are missing, wrong or expired ({refusal}). {_LOG_IN}")
@@ -134,6 +143,9 @@ class S3(Buckets):
             except exceptions.ClientError as error:
                 if known_version and _status(error) == 304:
                     return Fetched(known_version, None)
+                if _is_unsigned() and error.response.get("Error", {}).get("Code") == "AccessDenied":
+                    # So a public bucket that may not be listed says of an absent key.
+                    raise Forbidden(f"it is absent or private, and there are no credentials. {_LOG_IN}") from error
                 raise
             with contextlib.closing(reply["Body"]) as stream:
                 body.restart()
@@ -148,6 +160,8 @@ class S3(Buckets):
         return Entry(path, reply["ContentLength"], reply["ETag"])
 
     def stored_checksum(self, path: str) -> int | None:
+        if _client().meta.config.response_checksum_validation == "when_required":
+            return None
         reply = self.call(
             "read", path, lambda: _client().head_object(**_address(path), ChecksumMode="ENABLED")
         )
@@ -177,13 +191,13 @@ class S3(Buckets):
 
     def upload(self, path: str, file: BinaryIO, size: int) -> None:
         address = _address(path)
+        file.seek(0)
         if size <= _SINGLE_REQUEST:
-            _client().put_object(
-                **address, Body=file, ChecksumAlgorithm="CRC32C", ChecksumCRC32C=_crc32c(file)
-            )
+            is_wanted = _client().meta.config.request_checksum_calculation != "when_required"
+            checksum = {"ChecksumAlgorithm": "CRC32C", "ChecksumCRC32C": _crc32c(file)} if is_wanted else {}
+            _client().put_object(**address, Body=file, **checksum)
         else:
-            file.seek(0)
-            _client().upload_fileobj(file, address["Bucket"], address["Key"], _payer())
+            _client(_ATTEMPTS_FOR_A_PART).upload_fileobj(file, address["Bucket"], address["Key"], _payer())
 
     def move(self, source: str, target: str, version: str | None) -> None:
         """S3 cannot rename. The copy appears whole, and the source goes after it."""
@@ -197,7 +211,7 @@ class S3(Buckets):
             if entry.size <= _SINGLE_REQUEST:
                 _client().copy_object(**new, CopySource=origin, **condition)
             else:
-                _client().copy(origin, new["Bucket"], new["Key"], _payer() | condition)
+                _client(_ATTEMPTS_FOR_A_PART).copy(origin, new["Bucket"], new["Key"], _payer() | condition)
 
         self.call("move", source, request)
         self.delete(source, version)

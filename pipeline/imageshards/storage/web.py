@@ -25,6 +25,7 @@ from imageshards.storage.remote import CHUNK, Passing, Remote, spooling
 
 # For URLs that the user typed, such as a manifest's. The time is for one range, or a file that has none.
 _TYPED = WebRules(allow_private_hosts=True, timeout=600)
+_LONGEST_WAIT = 900  # seconds that a host may ask for
 _ERRORS = {"not_found": NotFound, "invalid_uri": NotFound, "forbidden": Forbidden}
 
 
@@ -44,7 +45,8 @@ class Web(Remote):
     def explain(self, error: Exception, verb: str, path: str) -> StorageError | None:
         if isinstance(error, Failure):
             # A mistyped host or port is told at once.
-            return (StorageError if error.cause else Passing)(error.detail)
+            is_lasting = error.cause or error.wait > _LONGEST_WAIT
+            return StorageError(error.detail) if is_lasting else Passing(error.detail, wait=error.wait)
         return _ERRORS.get(error.reason, StorageError)(error.detail) if isinstance(error, Unusable) else None
 
     def _ranged(self, path: str) -> tuple[Entry, bool]:
@@ -79,7 +81,8 @@ class Web(Remote):
         entry, ranged = self.call("read", path, self._ranged, path)
         if ranged:
             return self.open_entry(entry)
-        spool: Any = tempfile.SpooledTemporaryFile(CHUNK)  # noqa: SIM115 - the caller closes it
+        with spooling():
+            spool = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
 
         def request() -> None:
             spool.truncate(spool.seek(0))

@@ -67,7 +67,7 @@ class ExampleReader:
         if not self.unlearnt_names:
             return block
         answers = block.answers[:, : len(self.names)]
-        return Examples(block.inputs, answers)[answers.any(axis=1)]
+        return Examples(block.inputs, answers)[np.flatnonzero(answers.any(axis=1))]
 
     def _answers(self, records: Sequence[Record]) -> np.ndarray:
         if targets := self._dataset.summary.targets:
