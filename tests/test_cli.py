@@ -58,6 +58,7 @@ def test_a_local_job_is_quiet_opens_no_connection_and_needs_no_tensorflow(tmp_pa
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[0].startswith("Wrote 2 records to 1 shard (")
     assert done.stdout.splitlines()[1:] == [
+        "  layout     manifest",
         "  shards     out/train-*",
         f"  model      {tiny_model}, 16 floats, float32: 2 embedded, 0 reused",
         "  labels     2: cat, dog; 1 record with none",

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -21,15 +22,15 @@ def report():
     return json.loads(Path(data.beside(PREFIX, "report.json")).read_text())
 
 
-def test_it_falls_back_ends_at_its_report_and_runs_twice(tiny_model, monkeypatch, capsys):
+def test_it_falls_back_ends_with_a_prediction_and_runs_twice(tiny_model, monkeypatch, capsys):
     monkeypatch.setattr(demo, "FALLBACKS", (tiny_model,))
     assert main(["demo"]) == 0
     printed = capsys.readouterr().out
     assert "Cannot download the model inception_v3" in printed
     assert f"The demo goes on with {tiny_model}" in printed
     assert "First records" in printed and "embedding  float [16]" in printed
-    assert Path(printed.split()[-1]) == Path(data.beside(PREFIX, "report.html"))
-    assert Path(printed.split()[-1]).exists()
+    assert f"in a browser: {Path(data.beside(PREFIX, 'report.html')).resolve(strict=True)}" in printed
+    assert re.fullmatch(r"imageshards-demo/new/a-house\.jpg,\w+,[01]\.\d+,", printed.splitlines()[-1])
     found = report()
     assert found["rejections"] == {"truncated": 1}
     flags = [(group["label_conflict"], group["split_leak"]) for group in found["duplicate_details"]]
@@ -75,3 +76,7 @@ def test_a_real_model_finds_the_planted_faults(monkeypatch):
         ("house", "flower"),
     }
     assert found["outliers"][0]["image_uri"] == "images/123.jpg"
+    predicted = [
+        line.split(",") for line in Path("imageshards-demo/predictions.csv").read_text().splitlines()[1:]
+    ]
+    assert len(predicted) == 5 and all(f"a-{label}." in uri for uri, label, *_ in predicted)

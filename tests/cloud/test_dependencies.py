@@ -44,6 +44,7 @@ def imported(path):
 def test_every_import_is_declared_and_nothing_else():
     modules = {name for path in (ROOT / "pipeline").rglob("*.py") for name in imported(path)}
     names = declared(*PROJECT["optional-dependencies"].keys() - {"dev"}).keys() | {"botocore"}  # boto3's half
+    modules -= {"torchvision"}  # only for a transform of the user's that comes from it
     providers = metadata.packages_distributions()
     used = set()
     for module in modules - sys.stdlib_module_names - {"imageshards"}:
@@ -69,7 +70,8 @@ sys.meta_path[:] = map(Without, sys.meta_path)
 import imageshards
 from apache_beam.runners.dataflow.internal import apiclient
 names = {module.name for module in pkgutil.walk_packages(imageshards.__path__, "imageshards.")}
-names -= {"imageshards.__main__", "imageshards.readers.torch_data"}  # load_torch checks before it imports
+names -= {"imageshards.__main__"}
+names -= {f"imageshards.readers.torch_{part}" for part in ("data", "targets")}  # load_torch checks first
 steps = [(importlib.import_module, name) for name in sorted(names)]
 for step, argument in [*steps, (imageshards.load_torch, "out/d")]:
     try:

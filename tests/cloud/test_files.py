@@ -111,7 +111,9 @@ def test_a_job_imports_nothing_that_the_image_omits():
         for path in package.rglob("*.py")
         if re.search(rf"^\s*(import|from) ({modules})\b", path.read_text(), re.MULTILINE)
     }
-    assert {name for name in users if not name.startswith("report/")} == {"models/convert/precision.py"}
+    assert {name for name in users if not name.startswith(("report/", "training/"))} == {
+        "models/convert/precision.py"
+    }
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_another_format_embeds_nothing_and_leaves_only_its_own_files(
     names = list(FORMATS)
     new = names[(names.index(output_format) + step) % len(names)]
     prefix = pets.copied(pets_as(output_format), tmp_path)
-    summary = imageshards.run(**pets_flags, output_path=prefix, output_format=new)
+    summary = imageshards.run(**pets_flags, output_path=prefix, output_format=new, keep_versions=0)
     assert (summary.counters["embedded"], summary.counters["reused"]) == (0, 30)
 
     def files(prefix):
@@ -88,7 +88,7 @@ def test_another_format_embeds_nothing_and_leaves_only_its_own_files(
     assert files(prefix) == files(pets_as(new))
 
 
-def test_a_damaged_shard_is_found_by_verify_named_by_readers_and_mended_by_the_job(
+def test_a_damaged_shard_is_found_by_verify_named_by_readers_and_fixed_by_the_job(
     pets_as, pets_flags, output_format, tmp_path, capsys
 ):
     prefix = pets.copied(pets_as(output_format), tmp_path)

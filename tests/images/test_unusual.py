@@ -116,6 +116,7 @@ def test_a_missing_heic_library_stops_the_job(monkeypatch):
 def test_a_pillow_without_a_format_stops_the_job(monkeypatch, kind, plugin):
     data = encoded(picture(0), kind)
     monkeypatch.setattr(f"{plugin}.SUPPORTED", False)
+    monkeypatch.delattr(f"{plugin}._{kind.lower()}")
     monkeypatch.setitem(sys.modules, features.modules[kind.lower()][0], None)
     with pytest.raises(JobError, match=f"lacks a library for {kind}"):
         FilePicture(data)
@@ -127,6 +128,6 @@ def test_a_fault_of_the_machine_stops_the_job(monkeypatch, number):
         raise OSError(number, "exhausted")
 
     data = encoded(picture(0))
-    monkeypatch.setattr(Image, "open", fail)
+    monkeypatch.setitem(Image.OPEN, "JPEG", (fail, None))
     with pytest.raises(JobError, match="exhausted"):
         FilePicture(data).model_input(ModelInput(8))

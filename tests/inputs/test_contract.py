@@ -99,7 +99,7 @@ def test_columns_are_kept_and_grouped_by_or_refused(tmp_path, layout):
             with pytest.raises(InputError, match=f"--{flag} needs an input with columns"):
                 read(path, **{flag: "caption"})
         return
-    number = str if "csv" in layout else int
+    number = str if "csv" in layout or layout == "xlsx" else int
     for keep in ("all", "caption+patient"):
         rows = read(path, keep_columns=keep, group_column="patient")
         assert {pixels_of(row, run): (row.labels, dict(row.columns), row.group) for row in rows} == {

@@ -68,7 +68,7 @@ CASES = {
     "a zip beside a tar": (
         {"a.zip": zipped({"oak/a.jpg": A}), "b.tar": tarred({"elm/b.jpg": B})},
         "",
-        "archives",
+        "class_folders",
         ONE_EACH,
     ),
     "CVAT's folder for no label": (
@@ -119,7 +119,7 @@ def test_it_is_read_with_no_flag(tmp_path, case):
     files, ending, layout, expected = CASES[case]
     write_files(tmp_path, files)
     assert seen(f"{tmp_path}{ending}") == expected
-    assert open_input(InputSettings(f"{tmp_path}{ending}")).layout_name() in (layout, "archives" * (".zip" in ending))
+    assert open_input(InputSettings(f"{tmp_path}{ending}")).layout_name() == layout
 
 
 def test_a_picture_beside_shards_is_named_as_skipped(tmp_path):
@@ -143,15 +143,22 @@ def test_partition_columns_and_what_pyarrow_ignores(tmp_path):
 def test_a_repository_that_datasets_wrote(tmp_path):
     import datasets
 
-    features = datasets.Features({"image": datasets.Image(), "label": datasets.ClassLabel(names=["oak", "elm"])})
+    features = datasets.Features(
+        {"image": datasets.Image(), "label": datasets.ClassLabel(names=["oak", "elm"])}
+    )
     images = [{"bytes": content, "path": None} for content in (A, B)]
     made = datasets.Dataset.from_dict({"image": images, "label": [0, 1]}, features)
-    card = "---\nconfigs:\n- config_name: default\n  data_files:\n  - split: test\n    path: x/first-*\n---\n"
+    card = "---\nconfigs:\n- config_name: default\n  data_files:\n"
+    card += "  - split: test\n    path: x/first-*\n  - split: dev\n    path: x/second-*\n---\n"
     write_files(tmp_path, {"README.md": card.encode(), "x/first-0.parquet": b""})
-    made.to_parquet(tmp_path / "x/first-0.parquet")
+    for name in ("first", "second"):
+        made.to_parquet(tmp_path / f"x/{name}-0.parquet")
     summary = imageshards.run(input_path=tmp_path, output_path=tmp_path / "../repo/d", records="image")
     assert (summary.layout, summary.labels) == ("huggingface", ["oak", "elm"])
-    assert [(split.name, split.label_counts) for split in summary.splits] == [("test", [1, 1])]
+    assert [(split.name, split.label_counts) for split in summary.splits] == [
+        ("validation", [1, 1]),
+        ("test", [1, 1]),
+    ]
 
 
 def test_tfds_names_its_labels(tmp_path):
@@ -177,7 +184,9 @@ def test_links_in_a_tar_work_as_on_a_disk(tmp_path):
     assert seen(tmp_path / "a.tar") == ONE_EACH
 
 
-CARD = "---\nconfigs:\n" + "".join(f"- config_name: {n}\n  data_files: {n}/train-*\n" for n in ("big", "small"))
+CARD = "---\nconfigs:\n" + "".join(
+    f"- config_name: {n}\n  data_files: {n}/train-*\n" for n in ("big", "small")
+)
 PIXELS = {"data": [9] * 48, "channel": 3, "height": 4, "width": 4, "mode": 3}
 
 
@@ -185,7 +194,11 @@ PIXELS = {"data": [9] * 48, "channel": 3, "height": 4, "width": 4, "mode": 3}
     ("files", "words"),
     [
         (
-            {"README.md": f"{CARD}---\n".encode(), "big/train-0.parquet": PAIR, "small/train-0.parquet": PAIR},
+            {
+                "README.md": f"{CARD}---\n".encode(),
+                "big/train-0.parquet": PAIR,
+                "small/train-0.parquet": PAIR,
+            },
             "big.*small",
         ),
         ({"t.parquet": parquet([{"image": PIXELS, "label": "oak"}])}, "struct"),
@@ -206,7 +219,9 @@ def test_captions_that_were_never_quoted(tmp_path):
     captions = ['"Dusk on the pier', "a wall", 'a 12" pipe', '"Shut" on a door']
     text = "url\tcaption\n" + "".join(f"{n}.jpg\t{caption}\n" for n, caption in enumerate(captions))
     path = write_files(tmp_path, {"list.tsv": text.encode()})
-    assert [dict(row.columns)["caption"] for row in read(path, keep_columns="caption", quotes="none")] == captions
+    assert [
+        dict(row.columns)["caption"] for row in read(path, keep_columns="caption", quotes="none")
+    ] == captions
     try:
         assert [dict(row.columns)["caption"] for row in read(path, keep_columns="caption")] == captions
     except InputError as refusal:
@@ -215,11 +230,17 @@ def test_captions_that_were_never_quoted(tmp_path):
 
 def test_conceptual_captions_reach_open_clips_loader(tmp_path):
     import webdataset
-    from open_clip_train.data import filter_no_caption_or_no_image, tarfile_to_samples_nothrow
+    from open_clip_train.data import filter_no_caption_or_no_image, group_by_keys_nothrow
+    from webdataset.tariterators import tar_file_expander, url_opener
 
     with web.Site({"a.jpg": A, "b.jpg;w=96": B}) as site:
         text = f"a red door\t{site.url}/a.jpg\na wall; plain\t{site.url}/b.jpg;w=96\n"
-        flags = {"uri_column": "2", "label_column": "none", "caption_column": "1", "allow_private_hosts": True}
+        flags = {
+            "uri_column": "2",
+            "label_column": "none",
+            "caption_column": "1",
+            "allow_private_hosts": True,
+        }
         path = write_files(tmp_path, {"list.tsv": text.encode()})
         imageshards.run(
             input_path=path, output_path=tmp_path / "d", records="image", output_format="webdataset", **flags
@@ -227,22 +248,23 @@ def test_conceptual_captions_reach_open_clips_loader(tmp_path):
         kept = read(path, uri_column="2", label_column="none", keep_columns="1")
     assert [value for row in kept for _, value in row.columns] == ["a red door", "a wall; plain"]
     shards = webdataset.SimpleShardList([str(shard) for shard in tmp_path.glob("d-*.tar")])
-    samples = filter(filter_no_caption_or_no_image, tarfile_to_samples_nothrow(shards))
+    files = filter(None, tar_file_expander(url_opener(shards)))  # webdataset 1 ends a shard with {}
+    samples = filter(filter_no_caption_or_no_image, group_by_keys_nothrow(files))
     assert {(one["txt"], one["jpg"]) for one in samples} == {(b"a red door", A), (b"a wall; plain", B)}
 
 
 def test_preview_shows_the_reading_and_writes_nothing(tmp_path, capsys):
-    write_files(tmp_path, {**ROBOFLOW, "notes.pdf": b"%PDF"})
+    write_files(tmp_path, {**ROBOFLOW, "notes.txt": b"Trees"})
     before = sorted(tmp_path.rglob("*"))
     assert main(["preview", "--input_path", str(tmp_path), "--output_path", f"{tmp_path}/o/d", "--json"]) == 0
     shown = json.loads(capsys.readouterr().out)
     assert (shown["layout"], sorted(shown["labels"])) == ("roboflow", ["elm", "oak"])
-    assert (shown["splits"], shown["skipped"]) == ({"train": 2, "validation": 2}, [f"{tmp_path}/notes.pdf"])
+    assert (shown["splits"], shown["skipped"]) == ({"train": 2, "validation": 2}, [f"{tmp_path}/notes.txt"])
     assert len(shown["rows"]) == 4 and sorted(tmp_path.rglob("*")) == before
 
 
 STRAYS = {
-    "stray.png": data.encoded(data.picture(9), "PNG"),
+    "stray.a.png": data.encoded(data.picture(9), "PNG"),
     "stray.txt": b"Some words.\n",
     "stray.csv": b"image,label\nnowhere.jpg,ash\n",
     "stray.json": b'{"a": 1}',
@@ -266,7 +288,11 @@ def test_a_stray_file_is_read_named_or_refused_and_changes_no_other_row(tmp_path
     shutil.rmtree(folder, ignore_errors=True)
     write_files(folder, FOLDERS[case])
     clean = read(folder)
-    inner = ["", "misc/", "".join(min(FOLDERS[case], key=lambda n: -n.count("/")).rpartition("/")[:2])][depth]
+    inner = [
+        "",
+        "misc/",
+        "".join(max(FOLDERS[case], key=lambda n: n.count("/") * ("/_" not in n)).rpartition("/")[:2]),
+    ][depth]
     write_files(folder, {inner + name: STRAYS[name] for name in names})
     try:
         rows, counts = read(folder), counts_of(folder)

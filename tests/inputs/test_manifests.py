@@ -133,7 +133,6 @@ def test_a_header_may_be_in_any_order(rows, header):
         ("Foto,Sorte\na.jpg,x\n", "line 1.*--uri_column"),
         ("0,a.jpg,x\n1,b.jpg,y\n", "--uri_column 2"),
         ("a.jpg,x,train\nb.jpg,y,test\n", "labels or splits"),
-        ("TRAIN,a.jpg,x,0.1,0.2,,,0.3,0.4,,\n", "boxes"),
         (b"\xd0\xcf\x11\xe0 and so on", "Save it as CSV"),
         (gzip.compress(b"a.jpg,x\n" * 999)[:-20], "cut short"),
     ],
@@ -233,3 +232,10 @@ def test_every_row_however_odd_is_one_row_or_one_rejection(tmp_path_factory, noi
             text = io.StringIO("\n".join(lines[start - 1 : end - 1]))
             assert len(list(csv.reader(text, skipinitialspace=True))) == 1
     assert starts[:30] == list(range(1, 31))
+
+
+def test_automls_boxes_are_not_taken_for_labels(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(b"")
+    (tmp_path / "m.csv").write_text("TRAIN,a.jpg,x,0.1,0.2,,,0.3,0.4,,\n")
+    (row,) = read(tmp_path / "m.csv")
+    assert (row.split, row.labels, row.annotation.shapes[0].box) == ("train", ("x",), (0.1, 0.2, 0.3, 0.4))

@@ -9,7 +9,7 @@ from imageshards import models
 from imageshards.images.decode import RESAMPLING
 from imageshards.images.pictures import FilePicture, ModelInput
 from support import data
-from support.models import prepare_or_skip, save_seeded_inception, serve_as_hub
+from support.models import INCEPTION, prepare_or_skip, save_seeded_inception, serve_as_hub
 
 
 def embed_flowers(shared_data, tmp_path, model, every=1):
@@ -57,8 +57,9 @@ def accuracy(embeddings, labels):
 
 @pytest.mark.parametrize(
     ("model", "dimension", "least"),
-    [("resnet50", 2048, 0.85), pytest.param("dinov2_small", 384, 0.96, marks=pytest.mark.slow)],
+    [(INCEPTION, 2048, 0.85), ("resnet50", 2048, 0.85), ("dinov2_small", 384, 0.96)],
 )
+@pytest.mark.slow
 def test_the_flowers_train_a_classifier(shared_data, tmp_path, model, dimension, least):
     prepare_or_skip(model)
     embeddings, labels = as_the_old_trainer_reads(embed_flowers(shared_data, tmp_path, model), dimension)

@@ -1,6 +1,7 @@
 """SIGKILL at seeded points, then the same command again. `make test-kills` runs all twenty."""
 
 import random
+import re
 import signal
 
 import pytest
@@ -33,7 +34,7 @@ def content(prefix):
 @pytest.mark.parametrize("points", [2, pytest.param(20, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("folder", "output_format"),
-    [("local", "tfrecord"), ("gs", "parquet"), ("s3", "webdataset")],
+    [("local", "tfrecord"), ("gs", "parquet"), pytest.param("s3", "webdataset", marks=pytest.mark.slow)],
     indirect=["folder"],
 )
 def test_a_killed_job_goes_on_to_the_same_shards(folder, flags, output_format, points, tmp_path, capsys):
@@ -52,7 +53,9 @@ def test_a_killed_job_goes_on_to_the_same_shards(folder, flags, output_format, p
     status, changes, embedded = start("unbroken", None)
     assert (status, embedded) == (0, IMAGES - EARLIER)
     expected = content(f"{folder}/unbroken/train")
-    first, last = (n for n, change in enumerate(changes) if change.endswith("/_train/dataset.json"))
+    first, *_, last = (
+        n for n, change in enumerate(changes) if re.search(r"/_train/(versions/1/)?dataset.json$", change)
+    )
     swap = range(first + 1, last + 1)
     embedding = [n for n, change in enumerate(changes[:first]) if "/parts/" in change][4:]
     dice = random.Random(points)
@@ -76,5 +79,6 @@ def test_a_killed_job_goes_on_to_the_same_shards(folder, flags, output_format, p
             <= IN_FLIGHT[storage.is_shared(folder)]
         )
         assert main(["verify", prefix]) == 0
+        assert len(imageshards.load_arrays(prefix, version=1).labels) == EARLIER
         assert not list(storage.walk(data.beside(prefix, "tmp")))
         assert len(list(storage.walk(data.beside(prefix, "index")))) == len(summary.shards)

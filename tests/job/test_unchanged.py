@@ -16,7 +16,11 @@ FLAGS = {"records": "image", "num_shards": 4}
 def versions(folder):
     """A file that is written again has a new one, even if its bytes are the same."""
     entries = storage.walk(f"{folder}/out")
-    return {entry.name: entry.version for entry in entries if entry.name.endswith(".gz") and "/versions/" not in entry.path}
+    return {
+        entry.name: entry.version
+        for entry in entries
+        if entry.name.endswith(".gz") and "/versions/" not in entry.path
+    }
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from imageshards.environment import cores
+from imageshards.environment import cores, workers
 from imageshards.environment.workers import Lane, Session
-from imageshards.stages import blocks, workers
+from imageshards.stages import blocks
 from imageshards.stages.blocks import Block, in_order
 
 

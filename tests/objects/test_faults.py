@@ -66,20 +66,27 @@ def test_boxes_in_the_stored_frame_are_turned_with_the_image_and_resized(convert
 
     dataset, records = convert(annotated.coco(photos))  # only a quarter turn shows in the declared size
     assert {tuple(np.round(records[f"{tag}.jpg"].objects[0].box)) for tag in (1, 5, 6, 7, 8)} == {BOX}
-    assert {"2.jpg", "3.jpg", "4.jpg"} <= {uri.rpartition("/")[2] for uri in dataset.summary.objects["in_doubt"]}
+    assert {"2.jpg", "3.jpg", "4.jpg"} <= {
+        uri.rpartition("/")[2] for uri in dataset.summary.objects["in_doubt"]
+    }
 
 
 def test_a_box_over_the_border_is_clipped_and_one_outside_is_listed(convert):
     boxes = [("cat", (90, 10, 102, 30)), ("cat", (120, 5, 130, 15))]
     dataset, records = convert(annotated.coco(turned(boxes)), annotation_frame="upright")
     assert boxes_of(records) == [(90, 10, 100, 30)]
-    assert (dataset.summary.objects["repaired"], dataset.summary.objects["dropped"]) == ({"clipped": 8}, {"outside": 8})
+    assert (dataset.summary.objects["repaired"], dataset.summary.objects["dropped"]) == (
+        {"clipped": 8},
+        {"outside": 8},
+    )
     listed = data.rejections_of(dataset.prefix, "dropped_objects.csv")
-    assert [(line["reason"], line["source"].rpartition("/")[2]) for line in listed] == [("outside", "annotations.json")] * 8
+    assert [(line["reason"], line["source"].rpartition("/")[2]) for line in listed] == [
+        ("outside", "annotations.json")
+    ] * 8
 
 
 def test_reversed_corners_are_sorted_and_empty_boxes_dropped_unless_many_are(convert):
-    assert boxes_of(convert(annotated.voc(turned([("cat", (30, 5, 10, 15))])))[1]) == [BOX]
+    assert boxes_of(convert(annotated.voc(turned([("cat", (29, 5, 11, 15))])))[1]) == [BOX]
     dataset, records = convert(annotated.coco(turned([("cat", (5, 5, 5, 14))])))
     assert (boxes_of(records), dataset.summary.objects["dropped"]) == ([], {"empty": 8})
     with pytest.raises(imageshards.JobError, match="another convention"):
@@ -88,7 +95,10 @@ def test_reversed_corners_are_sorted_and_empty_boxes_dropped_unless_many_are(con
 
 def test_ids_with_gaps_are_numbered_for_each_trainer(convert):
     dataset, records = convert(annotated.coco(turned([("dog", BOX)]), ids={"cat": 0, "dog": 13}))
-    assert (dataset.summary.labels, {r.objects[0].category for r in records.values()}) == (["cat", "dog"], {1})
+    assert (dataset.summary.labels, {r.objects[0].category for r in records.values()}) == (
+        ["cat", "dog"],
+        {1},
+    )
     assert "13" in json.dumps(dataset.summary.objects["source_ids"])
     assert {target["labels"].item() for _, target in imageshards.load_torch(str(dataset.prefix))} == {2}
     assert b'id: 2\n  name: "dog"' in storage.read(dataset.prefix.beside("label_map.pbtxt"))
@@ -109,7 +119,9 @@ def test_a_wrong_size_and_name_in_xml_give_way_to_the_file(convert):
 
 def test_a_misspelt_class_is_never_given_id_0(convert, tmp_path):
     (tmp_path / "dict.txt").write_text("dog\ncat\n")
-    dataset, records = convert(annotated.voc(turned([("cat", BOX), ("kat", BOX)])), input_dict=tmp_path / "dict.txt")
+    dataset, records = convert(
+        annotated.voc(turned([("cat", BOX), ("kat", BOX)])), input_dict=tmp_path / "dict.txt"
+    )
     assert {tuple(one.category for one in r.objects) for r in records.values()} == {(1,)}
     assert dataset.summary.objects["dropped"] == {"unknown_label": 8}
 
@@ -144,7 +156,10 @@ def test_source_ids_are_whole_numbers(convert):
     import tensorflow as tf
 
     dataset, _ = convert(annotated.coco(turned([("cat", BOX)])))
-    examples = map(tf.train.Example.FromString, tf.data.TFRecordDataset(data.shard_paths(dataset.prefix)).as_numpy_iterator())
+    examples = map(
+        tf.train.Example.FromString,
+        tf.data.TFRecordDataset(data.shard_paths(dataset.prefix)).as_numpy_iterator(),
+    )
     assert len({int(one.features.feature["image/source_id"].bytes_list.value[0]) for one in examples}) == 8
 
 
@@ -152,13 +167,18 @@ def test_source_ids_are_whole_numbers(convert):
 def test_each_layout_is_read_from_a_zip_in_a_bucket(convert, bucket, layout):
     path = write_files(bucket, {"set.zip": zipped(annotated.LAYOUTS[layout]([annotated.PHOTO]))})
     (record,) = convert(path)[1].values()
-    assert np.allclose([one.box for one in record.objects], [box for _, box in annotated.PHOTO.boxes], atol=0.01)
+    assert np.allclose(
+        [one.box for one in record.objects], [box for _, box in annotated.PHOTO.boxes], atol=0.01
+    )
 
 
 def test_a_changed_box_reads_no_image_and_edits_and_additions_hold(convert, tmp_path, monkeypatch):
     from imageshards.checkpoints.loader import Loader
 
-    photos, flags = [annotated.photo(n, annotated.PHOTO.boxes) for n in range(3)], {"output_path": tmp_path / "o/d"}
+    photos, flags = (
+        [annotated.photo(n, annotated.PHOTO.boxes) for n in range(3)],
+        {"output_path": tmp_path / "o/d"},
+    )
     write_files(tmp_path / "set", annotated.coco(photos[:2]))
     convert(tmp_path / "set", **flags)
     photos[0] = photos[0]._replace(boxes=[("cat", (1, 2, 3, 4)), ("dog", BOX)])
@@ -166,10 +186,14 @@ def test_a_changed_box_reads_no_image_and_edits_and_additions_hold(convert, tmp_
     with monkeypatch.context() as patch:
         patch.setattr(Loader, "decode", None)
         dataset, records = convert(tmp_path / "set", **flags)
-    assert np.allclose(records["0.jpg"].objects[0].box, (1, 2, 3, 4)) and dataset.summary.changes["changed"] == 1
+    assert (
+        np.allclose(records["0.jpg"].objects[0].box, (1, 2, 3, 4)) and dataset.summary.changes["changed"] == 1
+    )
 
     uri = records["1.jpg"].uri
-    (tmp_path / "e.csv").write_text(f"image_uri,action,label\n{uri}#object=0,drop,\n{uri}#object=1,label,cat\n")
+    (tmp_path / "e.csv").write_text(
+        f"image_uri,action,label\n{uri}#object=0,drop,\n{uri}#object=1,label,cat\n"
+    )
     convert(tmp_path / "set", edits=tmp_path / "e.csv", **flags)
     _, records = convert(annotated.voc(photos[2:]), append=True, **flags)
     assert {name: [one.category for one in r.objects] for name, r in records.items()} == {

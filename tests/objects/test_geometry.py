@@ -15,7 +15,9 @@ def cases(draw):
     upright = frame[::-1] if turn >= 5 else frame
 
     def box_in(size):
-        (left, right), (top, bottom) = (sorted(draw(st.sets(st.integers(0, n), min_size=2, max_size=2))) for n in size)
+        (left, right), (top, bottom) = (
+            sorted(draw(st.sets(st.integers(0, n), min_size=2, max_size=2))) for n in size
+        )
         return left, top, right, bottom
 
     window = box_in(upright)
@@ -29,7 +31,13 @@ def test_points_and_masks_go_where_pillow_puts_the_pixels(case):
     image = Image.new("L", placement.frame)
     image.paste(7, box)
     image.getexif()[0x0112] = placement.turn
-    expected = ImageOps.exif_transpose(image).crop(placement.window).resize(placement.size, Image.Resampling.NEAREST)
+    expected = (
+        ImageOps.exif_transpose(image).crop(placement.window).resize(placement.size, Image.Resampling.NEAREST)
+    )
     assert np.array_equal(placement.pixels(np.asarray(image)), expected)
     corners = np.sort(placement.points(np.reshape(box, (2, 2))), axis=0).clip(0, placement.size)
-    assert tuple(corners.ravel().round()) == expected.getbbox() if expected.getbbox() else not np.diff(corners, axis=0).all()
+    assert (
+        tuple(corners.ravel().round()) == expected.getbbox()
+        if expected.getbbox()
+        else not np.diff(corners, axis=0).all()
+    )

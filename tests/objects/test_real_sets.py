@@ -40,7 +40,7 @@ def test_every_format_of_one_set_gives_the_same_boxes(convert, sets):
     folder = sets / "multi-voc100"
     expected = by_globox(globox.AnnotationSet.from_pascal_voc(next(folder.glob("gts/pascal*"))))
     layouts = set()
-    for export in sorted(path for path in (folder / "gts").iterdir() if path.is_dir()):
+    for export in sorted(set(folder.glob("gts/*")) - {folder / "gts/tfrecord_format"}):  # that has no images
         dataset, records = convert(export, image_root=folder / "images")
         assert_same(ours(dataset, records), expected)
         assert dataset.summary.objects["count"] == 273 or dataset.summary.layout == "labelme"
@@ -91,7 +91,9 @@ def test_yolo_agrees_with_supervision(convert, sets, name):
         paths = (str(sets / name / part) for part in (f"{split}/images", f"{split}/labels", "data.yaml"))
         read = supervision.DetectionDataset.from_yolo(*paths)
         for path, found in read.annotations.items():
-            expected[Path(path).stem] = [(read.classes[n], box) for n, box in zip(found.class_id, found.xyxy, strict=True)]
+            expected[Path(path).stem] = [
+                (read.classes[n], box) for n, box in zip(found.class_id, found.xyxy, strict=True)
+            ]
     assert len(records) == len(expected) and len(dataset.summary.splits) == 3
     assert_same(ours(dataset, records), expected)
 
@@ -101,7 +103,9 @@ def test_a_box_csv_agrees_with_pandas(convert, sets):
 
     table = pandas.read_csv(next((sets / "csv-buses").rglob("*.csv")))
     expected = {
-        Path(name).stem: [(row["class"], tuple(row[["xmin", "ymin", "xmax", "ymax"]])) for _, row in rows.iterrows()]
+        Path(name).stem: [
+            (row["class"], tuple(row[["xmin", "ymin", "xmax", "ymax"]])) for _, row in rows.iterrows()
+        ]
         for name, rows in table.groupby("filename")
     }
     assert_same(ours(*convert(sets / "csv-buses")), expected, pixels=0.01)

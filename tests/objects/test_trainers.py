@@ -6,7 +6,6 @@ import io
 import json
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +31,10 @@ def source(tmp_path_factory):
     for one in fields["annotations"]:
         x, y, width, height = one["bbox"]
         one["segmentation"] = [[x, y, x + width, y, x + width, y + height, x, y + height]]
-    write_files(folder := tmp_path_factory.mktemp("objects"), files | {"annotations.json": json.dumps(fields).encode()})
+    write_files(
+        folder := tmp_path_factory.mktemp("objects"),
+        files | {"annotations.json": json.dumps(fields).encode()},
+    )
     return folder
 
 
@@ -57,7 +59,9 @@ def garden_decoder(request):
     source = (folder / "official/vision/dataloaders/tf_example_decoder.py").read_text()
     source = source.replace("import tensorflow as tf, tf_keras", "import tensorflow as tf")
     module = importlib.util.module_from_spec(importlib.util.spec_from_loader("garden", None))
-    source = source.replace("from official.vision.dataloaders import decoder", "").replace("decoder.Decoder", "object")
+    source = source.replace("from official.vision.dataloaders import decoder", "").replace(
+        "decoder.Decoder", "object"
+    )
     exec(source, vars(module))
     return module.TfExampleDecoder(include_mask=True)
 
@@ -65,7 +69,9 @@ def garden_decoder(request):
 def test_model_gardens_decoder(written, garden_decoder):
     import tensorflow as tf
 
-    decoded = [garden_decoder.decode(one) for one in tf.data.TFRecordDataset(data.shard_paths(written("tfrecord")))]
+    decoded = [
+        garden_decoder.decode(one) for one in tf.data.TFRecordDataset(data.shard_paths(written("tfrecord")))
+    ]
     background, one, _ = sorted(decoded, key=lambda one: len(one["groundtruth_classes"]))
     assert background["groundtruth_boxes"].shape == (0, 4) and one["image"].shape == (40, 100, 3)
     assert one["groundtruth_classes"].numpy().tolist() == [1, 2]
@@ -87,7 +93,9 @@ def test_hugging_face_datasets(written, tmp_path):
 def test_webdataset(written):
     import webdataset
 
-    samples = list(webdataset.WebDataset(data.shard_paths(written("webdataset")), shardshuffle=False).decode("pil"))
+    samples = list(
+        webdataset.WebDataset(data.shard_paths(written("webdataset")), shardshuffle=False).decode("pil")
+    )
     assert sorted(one["json"]["objects"]["category"] for one in samples) == [[], [0, 1], [0, 1]]
 
 
@@ -121,7 +129,11 @@ def test_torchvisions_transforms_move_the_boxes(written, output_format):
 def test_keras_gets_padded_boxes(written, output_format):
     ((images, targets),) = imageshards.load(written(output_format), image_size=(80, 100))
     order = np.argsort(targets["labels"][:, 0])
-    assert images.shape == (3, 80, 100, 3) and targets["labels"].numpy()[order].tolist() == [[-1, -1], [0, 1], [0, 1]]
+    assert images.shape == (3, 80, 100, 3) and targets["labels"].numpy()[order].tolist() == [
+        [-1, -1],
+        [0, 1],
+        [0, 1],
+    ]
     assert np.allclose(targets["boxes"][order[-1]], np.multiply(BOXES, [1, 2, 1, 2]), atol=0.01)
 
 
@@ -152,12 +164,16 @@ def test_crops_are_records_of_their_own_and_are_split_by_photo(convert, tmp_path
     photos = [annotated.photo(n, annotated.PHOTO.boxes) for n in range(12)]
     dataset, records = convert(annotated.coco(photos), objects="crops", records="image", split="50/50")
     splits = {
-        (record.uri.partition("#")[0], shard.split) for shard in dataset.summary.shards for record in dataset.records(shard)
+        (record.uri.partition("#")[0], shard.split)
+        for shard in dataset.summary.shards
+        for record in dataset.records(shard)
     }
     assert (len(records), len(splits), len(dataset.summary.splits)) == (24, 12, 2)
     crop, whole = records["3.jpg#object=1"], Image.open(io.BytesIO(photos[3].content))
     assert dataset.names(crop.label_ids) == ["dog"]
-    assert np.abs(np.asarray(Image.open(io.BytesIO(crop.image.data)), float) - whole.crop(BOXES[1])).mean() < 4
+    assert (
+        np.abs(np.asarray(Image.open(io.BytesIO(crop.image.data)), float) - whole.crop(BOXES[1])).mean() < 4
+    )
 
 
 def test_the_report_counts_objects_and_finds_repeated_boxes(convert):
@@ -165,5 +181,8 @@ def test_the_report_counts_objects_and_finds_repeated_boxes(convert):
     dataset, _ = convert(annotated.coco(photos))
     write_report(str(dataset.prefix))
     found = json.loads(Path(dataset.prefix.beside("report.json")).read_text())["objects"]
-    assert [(one["label"], one["objects"], one["images"]) for one in found["classes"]] == [("cat", 2, 2), ("dog", 2, 2)]
+    assert [(one["label"], one["objects"], one["images"]) for one in found["classes"]] == [
+        ("cat", 2, 2),
+        ("dog", 2, 2),
+    ]
     assert [Path(uri).name for uri in found["repeated_boxes"]] == ["1.jpg"]

@@ -14,7 +14,7 @@ LABELS = st.lists(st.integers(-1, 2**40), max_size=4)
 
 @given(uri=st.binary(max_size=200), labels=LABELS, floats=FLOATS, packed=st.booleans())
 def test_any_writers_encoding_is_parsed(old_example, uri, labels, floats, packed):
-    record = parse(old_example(uri, labels, floats, packed), {})
+    record = parse(old_example(uri, labels, floats, packed), RecordSpec())
     assert record.uri.encode(errors="surrogateescape") == uri
     assert record.label_ids == tuple(sorted(set(labels) - {-1}))
     assert record.embedding.tolist() == floats
@@ -34,4 +34,4 @@ def test_our_own_records_are_parsed(uri, floats, pixels):
 def test_damage_raises_nothing_but_damaged(old_example, position, junk, cut):
     whole = old_example(b"a.jpg", [1, 2], [1.0, 2.0, 3.0])
     with contextlib.suppress(Damaged):
-        assert isinstance(parse(whole[:position] + junk + whole[position + cut :], {}), Record)
+        assert isinstance(parse(whole[:position] + junk + whole[position + cut :], RecordSpec()), Record)

@@ -8,6 +8,7 @@ from PIL import Image
 import imageshards
 from imageshards import storage
 from imageshards.report.writing import write_report
+from report.browsing import browsers
 from support import data
 
 LABELS = ("<script>alert(1)</script>", '=SUM(A1), "x"', "fox")
@@ -53,3 +54,8 @@ def report_of():
         return json.loads(storage.read(data.beside(prefix, "report.json")))
 
     return report
+
+
+@pytest.fixture(scope="module")
+def browser():
+    yield from browsers()

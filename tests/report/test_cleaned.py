@@ -45,8 +45,8 @@ def test_its_command_rebuilds_the_data_set_without_embedding_again(faulty, repor
         for split in ("train", "test")
         for record in data.records_of(prefix, split)
     }
-    gone = {"same.jpg", "conflict.jpg", "leak.jpg", "3.jpg", "<b>broken.jpg"}
-    changed = {("1.jpg", "train", ""), ("2.jpg", "test", faulty.labels[2])}
+    gone = {"same.jpg", "conflict.jpg", "2.jpg", "3.jpg", "<b>broken.jpg"}
+    changed = {("1.jpg", "train", "")}
     changed.add(("<img src=x onerror=alert(2)>.png", "train", faulty.labels[0]))  # less compressed than 3.jpg
     gone |= {uri for uri, _, _ in changed}
     assert rebuilt == {row for row in faulty.rows if row[0] not in gone} | changed
@@ -120,10 +120,10 @@ def test_a_model_labelled_test_record_is_said_to_flatter(faulty, report_of, tmp_
 def test_any_row_is_read_back_and_none_is_a_formula(tmp_path_factory, rows, note):
     names = sorted({label for _, _, labels in rows for label in labels})
     entries = [Entry("", tuple(map(names.index, labels)), split, path) for path, split, labels in rows]
-    manifest = cleaned.Manifest.of(entries, names, [{"tags": note} if note else {}] * len(rows))
+    manifest = cleaned.Manifest(entries, names, [{"tags": note} if note else {}] * len(rows))
     file = tmp_path_factory.getbasetemp() / "cleaned.csv"
-    file.write_bytes(manifest.csv([]))
-    source = open_input(InputSettings(str(file), **manifest.reading_flags(entries)))
+    file.write_bytes(manifest.csv({}))
+    source = open_input(InputSettings(str(file), **manifest.reading_flags()))
     read = [row for chunk in source.chunks() for row in source.read(chunk) if isinstance(row, Row)]
     assert sorted(repr((row.location, row.split, row.labels)) for row in read) == sorted(map(repr, rows))
     with file.open(newline="") as text:

@@ -14,14 +14,14 @@ from support import data
 from support.photos import photo
 
 
-def groups_among(images, labels=None, splits=None, multi_label=False):
+def groups_among(images, labels=None, splits=None):
     with tempfile.TemporaryFile() as file:
         catalog = Catalog(len(images), 0, Sketches(file))
         for row, image in enumerate(images):
             label, split = labels[row] if labels else (), splits[row] if splits else None
             catalog.entries.append(Entry(f"{row:03d}", label, split))
             catalog.add_image(row, Preview(image, image.size, image.tobytes()))
-        return find_duplicates(catalog, multi_label)
+        return find_duplicates(catalog)
 
 
 def watermarked(image, place=(0.5, 0.5), size=34):
@@ -127,14 +127,7 @@ def test_plain_colours_and_one_thing_in_several_colours_are_not_copies():
     assert groups_among(images) == []
 
 
-def test_the_largest_copy_is_kept_held_out_and_under_the_commonest_label():
+def test_the_copy_that_is_evaluated_on_is_kept_though_it_is_the_smallest():
     images = [data.picture(0, (side, side)) for side in (200, 150, 100)]
     (group,) = groups_among(images, [(1,), (1,), (2,)], ["train", "validation", "test"])
-    assert (group.rows[0], group.split, group.label_ids) == (0, "test", (1,))
-    assert group.conflict and group.leak
-
-
-def test_a_tie_is_not_guessed_at_and_several_labels_are_joined():
-    images, labels = [data.picture(0)] * 3, [(1,), (), (2,)]
-    assert groups_among(images, labels)[0].label_ids == ()
-    assert groups_among(images, labels, multi_label=True)[0].label_ids == (1, 2)
+    assert group.rows == (2, 1, 0) and group.conflict and group.leak

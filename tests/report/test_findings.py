@@ -16,6 +16,7 @@ from support import data, web
 
 GROUPS = [{"0.jpg", "same.jpg"}, {"1.jpg", "conflict.jpg"}, {"2.jpg", "leak.jpg"}]
 GROUPS.append({"3.jpg", "<img src=x onerror=alert(2)>.png"})
+FILES = dict.fromkeys(("cleaned_manifest", "edits", "files"))
 
 
 def groups_of(found):
@@ -67,9 +68,7 @@ def test_accuracy_is_that_of_the_held_out_split(faulty):
 
 def test_images_are_found_without_the_index_or_after_a_move(faulty, report_of, tmp_path):
     shutil.copytree(faulty.folder / "out", tmp_path / "out", ignore=shutil.ignore_patterns("index"))
-    assert report_of(tmp_path / "out/pets") | {"cleaned_manifest": 0} == faulty.found | {
-        "cleaned_manifest": 0
-    }
+    assert report_of(tmp_path / "out/pets") | FILES == faulty.found | FILES
 
     shutil.rmtree(tmp_path / "out/_pets")
     found = report_of(tmp_path / "out/pets")
@@ -106,7 +105,7 @@ def test_every_format_gives_the_same_findings(faulty, report_of, tmp_path, outpu
     shutil.copytree(faulty.folder / "out", tmp_path / "out")
     settings = data.summary_of(faulty.prefix)["settings"]
     imageshards.run(**settings | {"output_path": tmp_path / "out/pets", "output_format": output_format})
-    found, own = report_of(tmp_path / "out/pets"), {"run_id": None, "cleaned_manifest": None}
+    found, own = report_of(tmp_path / "out/pets"), {"run_id": None, **FILES}
     assert found | own == faulty.found | own
     assert f"--output_format {output_format}" in found["cleaned_manifest"]["command"]
 

@@ -20,7 +20,11 @@ def on(ground, image):
 
 
 def flaws_among(images):
-    return find_flaws({n: measure(Preview(i, i.size, ""), Sketch.of(i)) for n, i in enumerate(images)})
+    """Each one's gravest, and the usual ones."""
+    flaws, usual = find_flaws(
+        {n: measure(Preview(i, i.size, ""), Sketch.of(i)) for n, i in enumerate(images)}
+    )
+    return {row: names[0] for row, names in flaws.items()}, usual
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,15 @@
 import csv
 import json
 import random
+import shlex
 
 import pytest
 from benchmarks import report_planted
-from benchmarks.report_faults import Found, cleaning
+from benchmarks.report_faults import Found
 
 import imageshards
 from imageshards.cli.main import main
+from imageshards.report.acting.kinds import kinds_named
 from imageshards.report.writing import write_report
 from support import data
 from support.models import prepare_or_skip
@@ -50,12 +52,28 @@ def test_words_find_photos_and_name_them(flowers, report_of, tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_cleaning_raises_the_accuracy_and_embeds_nothing_again(flowers, tmp_path):
+def test_cleaning_removes_planted_faults_touches_nothing_else_and_embeds_nothing(
+    flowers, report_of, tmp_path
+):
     prepare_or_skip("resnet50")
-    truth = report_planted.plant(flowers, tmp_path, seed=7)
-    imageshards.run(input_path=truth.manifest, output_path=tmp_path / "out/a", model="resnet50")
-    before, after, embedded = cleaning(truth, tmp_path / "out/a")
-    assert after > before and embedded == 0
+    truth, prefix = report_planted.plant(flowers, tmp_path, seed=7), tmp_path / "out/a"
+    imageshards.run(input_path=truth.manifest, output_path=prefix, model="resnet50")
+    before = {split: data.records_of(prefix, split) for split in ("train", "test")}
+    found = report_of(prefix, accept=kinds_named("copies+flaws"))
+    assert main(shlex.split(found["edits"]["command"])[1:]) == 0
+    assert data.summary_of(prefix)["counters"]["embedded"] == 0
+
+    after = data.by_uri(prefix)
+    named = {uri for group in found["duplicates"] for uri in group} | {
+        one["image_uri"] for one in found["flaws"]
+    }
+    assert all(
+        after[r["image_uri"]] == r for some in before.values() for r in some if r["image_uri"] not in named
+    )
+    in_train = {record["image_uri"] for record in before["train"]}
+    pairs = [pair for pair in truth.pairs() if pair & in_train]
+    assert sum(pair <= after.keys() for pair in pairs) <= 0.05 * len(pairs)
+    assert len(truth.flaws.keys() & in_train & after.keys()) <= 0.1 * len(truth.flaws)
 
 
 @pytest.mark.slow
@@ -76,3 +94,15 @@ def test_handwritten_digits_are_not_taken_for_copies(shared_data, report_of, tmp
     )
     found = report_of(prefix)
     assert (found["records"], found["images_not_read"], found["duplicates"]) == (10_000, 0, [])
+
+
+def test_captions_that_belong_to_another_image_are_listed(flowers, report_of, tmp_path):
+    prepare_or_skip("siglip_base")
+    rows = [[uri, f"a photo of {label}"] for uri, label in flowers[::70]]
+    rows[0][1], rows[-3][1] = rows[-3][1], rows[0][1]
+    manifest, flags = data.write_manifest(tmp_path, [("image_uri", "text"), *rows]), {"label_column": "none"}
+    imageshards.run(
+        input_path=manifest, output_path=tmp_path / "a", model="siglip_base", caption_column="text", **flags
+    )
+    listed = report_of(tmp_path / "a")["caption_mismatches"]
+    assert {one["image_uri"] for one in listed} == {rows[0][0], rows[-3][0]}

@@ -35,7 +35,8 @@ def _images(photos, folder="images/"):
 def coco(photos, ids=None, **more):
     ids = ids or {name: number for number, name in enumerate(_names(photos), 1)}
     images = [
-        {"id": n, "file_name": one.name, "width": one.size[0], "height": one.size[1]} for n, one in enumerate(photos)
+        {"id": n, "file_name": one.name, "width": one.size[0], "height": one.size[1]}
+        for n, one in enumerate(photos)
     ]
     boxes = [
         {"image_id": n, "category_id": ids[label], "bbox": [x, y, right - x, bottom - y], **more}
@@ -62,10 +63,14 @@ def yolo(photos):
 
 
 def voc(photos, filename=None):
+    """It counts pixels from 1, and includes both ends."""
     files = {}
     for one in photos:
         box = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>"
-        objects = "".join(f"<object><name>{n}</name>{box.format(*corners)}</object>" for n, corners in one.boxes)
+        objects = "".join(
+            f"<object><name>{n}</name>{box.format(x + 1, y + 1, *ends)}</object>"
+            for n, (x, y, *ends) in one.boxes
+        )
         size = "<size><width>{}</width><height>{}</height></size>".format(*one.size)
         text = f"<annotation><filename>{filename or one.name}</filename>{size}{objects}</annotation>"
         files[f"Annotations/{one.stem}.xml"] = text.encode()
@@ -74,7 +79,9 @@ def voc(photos, filename=None):
 
 def box_csv(photos):
     rows = [(one.name, *one.size, label, *corners) for one in photos for label, corners in one.boxes]
-    text = "filename,width,height,class,xmin,ymin,xmax,ymax\n" + "".join(",".join(map(str, r)) + "\n" for r in rows)
+    text = "filename,width,height,class,xmin,ymin,xmax,ymax\n" + "".join(
+        ",".join(map(str, r)) + "\n" for r in rows
+    )
     return {"boxes.csv": text.encode(), **_images(photos)}
 
 
@@ -93,7 +100,9 @@ def cvat(photos):
     text = f"<annotations><version>1.1</version><meta><task><labels>{labels}</labels></task></meta>"
     for one in photos:
         text += '<image name="{}" width="{}" height="{}">'.format(one.name, *one.size)
-        text += "".join('<box label="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>'.format(n, *c) for n, c in one.boxes)
+        text += "".join(
+            '<box label="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>'.format(n, *c) for n, c in one.boxes
+        )
         text += "</image>"
     return {"annotations.xml": f"{text}</annotations>".encode(), **_images(photos)}
 

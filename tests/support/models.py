@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+INCEPTION = "hf://timm/inception_v3.tv_in1k"
 TINY_SIZE = 32
 TINY_DIMENSION = 16
 

@@ -1,7 +1,5 @@
 """Fetching and decoding a row's image, as far as earlier work does not make that needless."""
 
-from imageshards.item import Download
-from imageshards.inputs.crops import BOX_MARK
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +12,9 @@ from imageshards.checkpoints.pieces import MASK, Recipes, entry_of, piece_of
 from imageshards.columns import ORIGINAL_SIZE
 from imageshards.environment.workers import Allowance, Lane
 from imageshards.images.pictures import FilePicture
+from imageshards.inputs.crops import BOX_MARK
 from imageshards.inputs.fetching import FetchedImage, Picture, find_picture
-from imageshards.item import Checkpoint, FailedDownload, Item, Piece, quickly
+from imageshards.item import Checkpoint, Download, FailedDownload, Item, Piece, quickly
 from imageshards.records import SourceSize
 from imageshards.rows import FILTERED, Row, Unusable
 

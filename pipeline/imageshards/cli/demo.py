@@ -6,9 +6,11 @@ import os
 import shlex
 
 from imageshards import storage
+from imageshards.cli.predict import predict
 from imageshards.cli.report import report
 from imageshards.cli.run import run_job
 from imageshards.cli.terminal import say
+from imageshards.cli.train import train
 from imageshards.errors import InputError
 from imageshards.options import Options
 from imageshards.rows import has_scheme
@@ -43,7 +45,7 @@ def _run_with_any_model(options: Options) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from imageshards.demo.inputs import MANIFEST, write_inputs
+    from imageshards.demo.inputs import MANIFEST, NEW, write_inputs
     from imageshards.readers import overview
     from imageshards.readers.dataset import Dataset
 
@@ -61,5 +63,13 @@ def main(args: argparse.Namespace) -> int:
 
     say(f"\n$ imageshards report {shlex.quote(prefix)}")
     page = report(prefix)
+
+    head, new, predictions = (storage.join(folder, name) for name in ("classifier", NEW, "predictions.csv"))
+    say(f"\n$ imageshards train {shlex.join([prefix, head])}")
+    train(prefix, head)
     say(f"\nOpen the report in a browser: {page}")
+
+    say(f"\n$ imageshards predict {shlex.join([head, '--input_path', new, '--output_path', predictions])}")
+    predict(head, Options(input_path=new, output_path=predictions))
+    say("\n".join(storage.read(predictions).decode().splitlines()))
     return 0

@@ -20,7 +20,14 @@ if TYPE_CHECKING:
 # The flags of `run` that bear on finding an input's images.
 INPUT_FLAGS = (
     *("image_root", "input_format", "delimiter", "quotes", "uri_column", "label_column", "uri_suffix"),
-    *("encoding", "allow_private_hosts", "download_timeout", "connections_per_host"),
+    *(
+        "encoding",
+        "allow_private_hosts",
+        "download_timeout",
+        "connections_per_host",
+        "user_agent",
+        "own_hosts",
+    ),
 )
 _IMAGES_BETWEEN_REPORTS = 16
 

@@ -11,7 +11,7 @@ from imageshards import storage
 from imageshards.demo import drawings
 from imageshards.errors import InputError
 
-MANIFEST = "all.csv"
+MANIFEST, NEW = "all.csv", "new"
 _MARK = ".imageshards-demo"
 _OF_EACH = 24
 _WRONG_LABELS = {("fish", 3): "boat", ("house", 7): "flower", ("balloon", 11): "fish"}
@@ -71,6 +71,8 @@ def write_inputs(folder: str) -> int:
     files = _files()
     for file in files:
         _write_if_changed(storage.join(folder, file.name), file.data)
+    for label in drawings.LABELS:  # for the classifier, which has seen none of these
+        _write_if_changed(storage.join(folder, NEW, f"a-{label}.jpg"), _jpeg(drawings.scene(label, _OF_EACH)))
     lines = ["image_uri,split,label", *(f"{file.name},{file.split},{file.label}" for file in files)]
     storage.write(storage.join(folder, MANIFEST), "".join(line + "\n" for line in lines).encode())
     return len(files)

@@ -1,7 +1,7 @@
 """Checking a job, and turning its options into each stage's settings. Nothing here grows with the data."""
 
-import math
 import dataclasses
+import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -124,14 +124,13 @@ def _has_relative_paths(options: Options) -> bool:
     return any(not (os.path.isabs(path) or has_scheme(str(path))) for path in paths if path)
 
 
-def _web_rules(options: Options, connections: int, run_id: str) -> storage.WebRules:
-    return storage.WebRules(
-        options.allow_private_hosts,
-        options.download_timeout,
-        connections,
-        run_id,
-        user_agent=options.user_agent,
-        own_hosts=tuple(options.own_hosts.lower().split("+")) if options.own_hosts else (),
+def _web_rules(options: Options, askers: int, sample: Sequence[Row], run_id: str) -> storage.WebRules:
+    remote = [row.location for row in sample if storage.is_shared(row.location)]
+    in_buckets = [location for location in remote if not storage.host_of(location)]
+    return dataclasses.replace(
+        storage.WebRules.of(options.settings(), run_id),
+        connections=options.connections_per_host // askers,
+        sampled=tuple(in_buckets[:: len(in_buckets) // _IMAGES_TRIED + 1]),
     )
 
 
@@ -172,8 +171,11 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Jo
 
     workers = runners.worker_processes(beam_options)
     # On a cluster, as few processes as can keep the connections busy: no more may be running.
-    askers = min(workers or math.ceil(options.connections_per_host / _CONNECTIONS_OF_A_PROCESS), options.connections_per_host)
-    web = _web_rules(options, options.connections_per_host // askers, run.id)
+    askers = min(
+        workers or math.ceil(options.connections_per_host / _CONNECTIONS_OF_A_PROCESS),
+        options.connections_per_host,
+    )
+    web = _web_rules(options, askers, sample, run.id)
     if not runners.is_local(beam_options) and options.max_failure_ratio < 1 and (base or not has_work):
         good_urls = tuple(filter(storage.host_of, _readable_images(sample, run.id, web)))
         web = dataclasses.replace(web, good_urls=good_urls[:5])

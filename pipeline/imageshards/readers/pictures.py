@@ -107,12 +107,7 @@ class Pictures:
         root = settings.get("image_root") or settings.get("input_path", "").rpartition("/")[0]
         # A manifest's paths start at its folder; a folder's or an array's, where the job was started.
         self._roots = [storage.absolute(root or "."), storage.absolute(".")]
-        usual = storage.DEFAULT_WEB_RULES
-        self._web = storage.WebRules(
-            settings.get("allow_private_hosts", usual.allow_private_hosts),
-            settings.get("download_timeout", usual.timeout),
-            settings.get("connections_per_host", usual.connections),
-        )
+        self._web = storage.WebRules.of(settings)
         self._decoders = threading.Semaphore(usable_cores())  # many more threads may wait for the network
 
     def located(self, shard: Shard) -> Iterator[tuple[Record, str | None]]:

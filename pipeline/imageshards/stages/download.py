@@ -1,6 +1,5 @@
 """On a cluster, downloads are a step of their own: few workers may ask one host, and all should embed."""
 
-from imageshards.environment.cores import threads_for
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from imageshards.checkpoints.downloading import download
 from imageshards.checkpoints.loader import Loader
 from imageshards.dataset import ownership
 from imageshards.dataset.census import Layout
+from imageshards.environment.cores import threads_for
 from imageshards.item import Item
 from imageshards.stages.base import PCollection, Stage
 from imageshards.stages.blocks import Items, KeyBlocks, in_order
@@ -29,7 +29,9 @@ def _address(item: Item, layout: Layout, workers_for_a_host: int) -> tuple[int, 
     return layout.plan.work_address(item.row, item.partition, workers_for_a_host)
 
 
-def _download(group: tuple[int, Iterable[Any]], loader: Loader, processes: int | None, run: Run) -> Iterator[Items]:
+def _download(
+    group: tuple[int, Iterable[Any]], loader: Loader, processes: int | None, run: Run
+) -> Iterator[Items]:
     with run.working():
         ordered = (item for items in in_order(group[1]) for item in sorted(items, key=Item.position))
         for items in chunked(ordered, _ROWS_AT_ONCE):

@@ -1,6 +1,5 @@
 """The whole pipeline."""
 
-from imageshards.stages.download import DownloadImages
 from dataclasses import dataclass
 
 import apache_beam as beam
@@ -20,6 +19,7 @@ from imageshards.stages.base import PCollection, as_one
 from imageshards.stages.blocks import Checkpoints, Items, Rows
 from imageshards.stages.commit import ClaimOutput, Commit
 from imageshards.stages.compare import Compare
+from imageshards.stages.download import DownloadImages
 from imageshards.stages.edits import (
     ApplyEdits,
     EditFiles,

@@ -1,10 +1,10 @@
 """What every storage has in common."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol
 
 from imageshards.environment.settings import RETRY_SECONDS, setting
 from imageshards.errors import JobError
@@ -66,8 +66,22 @@ class WebRules:
     connections: int = 16  # the most that this process opens to one host
     job: str = ""  # what a process learns about hosts holds for one job
     good_urls: tuple[str, ...] = ()  # URLs that answered at launch: if none does now, the network is down
+    sampled: tuple[str, ...] = ()  # some images in buckets: if one can be read, credentials are not at fault
     user_agent: str | None = None
     own_hosts: tuple[str, ...] = ()  # their X-Robots-Tag does not apply
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any], job: str = "") -> "WebRules":
+        """From a job's flags, of which an earlier release noted fewer."""
+        own = flags.get("own_hosts")
+        return cls(
+            flags.get("allow_private_hosts", cls.allow_private_hosts),
+            flags.get("download_timeout", cls.timeout),
+            flags.get("connections_per_host", cls.connections),
+            job,
+            user_agent=flags.get("user_agent"),
+            own_hosts=tuple(own.lower().split("+")) if own else (),
+        )
 
 
 DEFAULT_WEB_RULES = WebRules()

@@ -1,8 +1,5 @@
 """HTTP connections that keep to a deadline, reach only the addresses they may, and are used again."""
 
-from typing import NamedTuple
-from imageshards.storage.proxies import Proxy, basic_authorization, proxy_for
-import base64
 import contextlib
 import functools
 import io
@@ -16,13 +13,13 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from http.client import HTTPException, HTTPResponse
 from importlib import metadata
-from typing import Any
-from urllib.parse import unquote_to_bytes
+from typing import Any, NamedTuple
 
 import certifi
 from urllib3.util import parse_url
 
 from imageshards.rows import Unusable
+from imageshards.storage.proxies import Proxy, basic_authorization, proxy_for
 
 AGENT = "imageshards"
 BROKEN = (OSError, HTTPException)
@@ -120,7 +117,9 @@ def _user_agent() -> str:
 
 def _dial(addresses: list[Any], limit: Deadline) -> socket.socket:
     # One address of each family comes first, for machines on which one family leads nowhere.
-    ordered = sorted(addresses, key=lambda one: [other for other in addresses if other[0] == one[0]].index(one))
+    ordered = sorted(
+        addresses, key=lambda one: [other for other in addresses if other[0] == one[0]].index(one)
+    )
     errors = {}
     for number, (family, kind, protocol, _, address) in enumerate(ordered, 1):
         try:
@@ -174,7 +173,9 @@ class _Router:
         # The socket is given the very address that was checked, so a second answer from DNS cannot differ.
         allowed = [entry for entry in found if self._allow_private or is_public(entry[4][0])]
         if not allowed:
-            raise Unusable("private_address", f"{name} is at {found[0][4][0]}, which needs --allow_private_hosts")
+            raise Unusable(
+                "private_address", f"{name} is at {found[0][4][0]}, which needs --allow_private_hosts"
+            )
         return allowed
 
     def _through(self, proxy: Proxy, origin: Origin, addresses: list[Any], limit: Deadline) -> _Link:
@@ -302,7 +303,9 @@ class Connections:
             else:
                 link.socket.close()
 
-    def _ask(self, method: str, url: Url, lines: str, deadline: Deadline) -> tuple[_Link, _Wire, HTTPResponse]:
+    def _ask(
+        self, method: str, url: Url, lines: str, deadline: Deadline
+    ) -> tuple[_Link, _Wire, HTTPResponse]:
         def over(link: _Link) -> tuple[_Link, _Wire, HTTPResponse]:
             target, more = (str(url), link.relay.header_lines) if link.relay else (url.target, "")
             head = f"{method} {target} HTTP/1.1\r\n{lines}{more}\r\n".encode("latin-1", "replace")

@@ -1,15 +1,15 @@
 """Objects in S3, or in any service that speaks its protocol."""
 
-import ssl
-import urllib3
 import base64
 import contextlib
 import os
 import re
+import ssl
 import threading
 from typing import Any, BinaryIO
 
 import google_crc32c
+import urllib3
 
 from imageshards.environment import extras
 from imageshards.environment.settings import REQUESTER_PAYS, setting
@@ -108,6 +108,9 @@ def _refused(code: str, status: int, refusal: str) -> StorageError:
 
 
 class S3(Buckets):
+    def __init__(self) -> None:
+        self._public: set[str] = set()  # buckets that have given an image without credentials
+
     def explain(self, error: Exception, verb: str, path: str) -> StorageError | None:
         if isinstance(error, _BROKEN_TRANSFERS):
             return Passing(type(error).__name__)
@@ -131,6 +134,16 @@ class S3(Buckets):
                 return self.explain(second, verb, path)
         return _refused(code, status, refusal)
 
+    def _is_public(self, path: str, sampled: tuple[str, ...]) -> bool:
+        bucket = _address(path)["Bucket"]
+        for other in sampled if bucket not in self._public else ():
+            if other != path and other.startswith(f"s3://{bucket}/"):
+                with contextlib.suppress(exceptions.ClientError):
+                    self.describe(other)
+                    self._public.add(bucket)
+                    break
+        return bucket in self._public
+
     def fetch(
         self, path: str, known_version: str | None, limit: int, reserve: Reserve, web: WebRules
     ) -> Fetched:
@@ -143,10 +156,14 @@ class S3(Buckets):
             except exceptions.ClientError as error:
                 if known_version and _status(error) == 304:
                     return Fetched(known_version, None)
-                if _is_unsigned() and error.response.get("Error", {}).get("Code") == "AccessDenied":
-                    # So a public bucket that may not be listed says of an absent key.
-                    raise Forbidden(f"it is absent or private, and there are no credentials. {_LOG_IN}") from error
+                # So a public bucket that may not be listed answers for an absent key.
+                if _status(error) == 403 and _is_unsigned() and self._is_public(path, web.sampled):
+                    raise Forbidden(
+                        "it is absent or private, in a bucket that is read without credentials"
+                    ) from error
                 raise
+            if _is_unsigned():
+                self._public.add(_address(path)["Bucket"])
             with contextlib.closing(reply["Body"]) as stream:
                 body.restart()
                 body.expect(reply.get("ContentLength", 0))

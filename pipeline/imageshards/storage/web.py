@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 from collections.abc import Iterator
 from http.client import HTTPResponse
-from typing import Any, BinaryIO, NoReturn
+from typing import BinaryIO, NoReturn
 
 from imageshards.errors import InputError
 from imageshards.rows import Unusable

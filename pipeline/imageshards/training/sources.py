@@ -17,7 +17,7 @@ from imageshards.options import Options
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.pictures import stored_values
 from imageshards.records import StoredImage
-from imageshards.rows import Rejection, Row, Unusable
+from imageshards.rows import DroppedObject, Rejection, Row, Unusable
 
 _log = logging.getLogger("imageshards")
 
@@ -30,9 +30,7 @@ class NamedImage:
 
 def web_rules(options: Options) -> storage.WebRules:
     """They name a new job, for which `find_picture` remembers what it learns of files and hosts."""
-    return storage.WebRules(
-        options.allow_private_hosts, options.download_timeout, options.connections_per_host, uuid.uuid4().hex
-    )
+    return storage.WebRules.of(options.settings(), uuid.uuid4().hex)
 
 
 def list_rows(options: Options) -> list[Row | Rejection]:
@@ -50,7 +48,7 @@ def list_rows(options: Options) -> list[Row | Rejection]:
     for value in chain.from_iterable(map(source.read, source.chunks())):
         if isinstance(value, Counts):
             counts.add(value)
-        else:
+        elif not isinstance(value, DroppedObject):
             rows.append(value)
     for warning in sorted(counts.warnings):
         _log.warning(warning)
@@ -106,9 +104,7 @@ def stored_images(dataset: Dataset) -> Iterator[NamedImage]:
 
 def original_images(dataset: Dataset, most: int) -> Iterator[NamedImage]:
     """From where the job found them. Those that were not trained on come first."""
-    settings = dataset.summary.settings
-    flags = {name: settings.get(name) for name in ("allow_private_hosts", "download_timeout")}
-    web = web_rules(Options(input_path="unused", output_path="unused", **flags))  # type: ignore[arg-type]
+    web = storage.WebRules.of(dataset.summary.settings, uuid.uuid4().hex)
     shards = sorted(dataset.summary.shards, key=lambda shard: shard.split == "train")
     locations = islice(chain.from_iterable(map(dataset.locations, shards)), most)
     return images_of_rows((Row(location, location, location) for location in locations), web)
