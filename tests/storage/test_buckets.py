@@ -164,6 +164,7 @@ def test_a_mistyped_or_closed_bucket_is_not_writable(proxied):
 
 def test_s3_without_credentials_reads_what_is_public_and_says_how_to_log_in(s3_bucket, s3_proxy, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.setattr(storage._system(s3_bucket), "_public", set())
     storage.write(f"{s3_bucket}/a", b"x")
     assert "Authorization" not in s3_proxy.headers[0]
     s3_proxy.fault = lambda method, path: 403

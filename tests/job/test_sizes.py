@@ -1,0 +1,29 @@
+import pytest
+
+from support import data
+from support.inputs import write_files
+
+SIZES = {"wide.png": (200, 100), "small.png": (20, 30), "strip.png": (400, 50)}
+
+
+@pytest.fixture
+def photos(tmp_path):
+    write_files(
+        tmp_path / "p", {name: data.encoded(data.picture(0, size), "PNG") for name, size in SIZES.items()}
+    )
+    return {"input_path": tmp_path / "p", "records": "image"}
+
+
+@pytest.mark.parametrize(
+    ("mode", "size"), [("longest", [40, 20]), ("shortest", [80, 40]), ("crop", [40, 40])]
+)
+def test_filters_resize_modes_and_the_original_size(run, photos, tmp_path, mode, size):
+    flags = {"min_side": 32, "max_aspect_ratio": 3, "original_size": True, "max_failure_ratio": 0}
+    assert run(tmp_path, resize=40, resize_mode=mode, **flags, **photos).rejections == {"filtered": 2}
+    (record,) = data.records_of(tmp_path / "out/train")
+    assert record["width"] + record["height"] == size
+    assert record["original_width"] + record["original_height"] == [200, 100]
+
+
+def test_a_filter_also_holds_for_images_that_are_not_read_again(run, photos, tmp_path):
+    assert [run(tmp_path, min_side=side, **photos).records for side in (None, 32, None)] == [3, 2, 3]
