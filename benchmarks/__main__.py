@@ -6,7 +6,19 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import downloads, formats, growth, parts, quality, speed, storages
+from benchmarks import (
+    containers,
+    downloads,
+    formats,
+    growth,
+    objects,
+    parts,
+    quality,
+    readers,
+    speed,
+    storages,
+    training,
+)
 from benchmarks.bench import ROOT, Bench
 from benchmarks.measure import CORES, processor
 
@@ -22,6 +34,12 @@ CASES = {
         parts.decoders,
         parts.embedder,
         quality.quality,
+        quality.saturation,
+        training.training,
+        training.exports,
+        readers.torch_reader,
+        objects.objects,
+        containers.containers,
         speed.records,
         speed.cloud,
         storages.clients,
@@ -29,7 +47,6 @@ CASES = {
         downloads.large_urls,
         downloads.flaky,
         formats.formats,
-        growth.start,
         growth.memory,
         growth.scale,
         growth.million,

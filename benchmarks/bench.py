@@ -16,6 +16,7 @@ from benchmarks import release
 from benchmarks.measure import Cost, run
 
 ROOT = Path(__file__).parent.parent
+INCEPTION = "hf://timm/inception_v3.tv_in1k"
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,12 @@ class Bench:
         return folder
 
     def model(self, name: str = "float32") -> Path:
-        """Inception-v3 on seeded weights in this precision, or the "tiny" model."""
+        """Inception-v3 in this precision, or the "tiny" model."""
         if name in ("int8", "bf16"):
-            return self.approximate(str(self.model()), name)
-        folder = self.cache / name
+            return self.approximate(INCEPTION, name)
+        folder = self.cache / ("tiny" if name == "tiny" else "inception")
         if not (folder / "imageshards.json").exists():
-            source = self.saved_model("save_tiny_model" if name == "tiny" else "save_seeded_inception")
+            source = self.saved_model("save_tiny_model") if name == "tiny" else INCEPTION
             run(["-m", "imageshards", "model", source, folder])
         return folder
 

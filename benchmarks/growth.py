@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks import release
 from benchmarks.bench import Bench
 from benchmarks.measure import Cost, print_table, run
 
@@ -46,9 +45,9 @@ def small_images(bench: Bench, count: int) -> Path:
     return manifest
 
 
-def _run(manifest: object, output: object, *flags: str, released: bool = False) -> Cost:
+def _run(manifest: object, output: object, *flags: str) -> Cost:
     command = ["-m", "imageshards", "run", f"--input_path={manifest}", f"--output_path={output}", *flags]
-    return run(command, {"PYTHONPATH": str(release.folder())} if released else None)
+    return run(command)
 
 
 def _print_costs(title: str, costs: Mapping[tuple[str, int], Sequence[Cost]]) -> None:
@@ -71,17 +70,35 @@ def scale(bench: Bench) -> None:
         costs["fresh", 100_000].append(_run(few, output := bench.output(), _IMAGES))
         costs["an update with no change", 100_000].append(_run(few, output, _IMAGES))
         costs["an update with 1% more rows", 101_000].append(_run(more, output, _IMAGES))
-        costs["the release, fresh", 100_000].append(_run(few, bench.output(), _IMAGES, released=True))
     _print_costs("Small images, as image records", costs)
 
 
 def million(bench: Bench) -> None:
-    costs = {}
-    for count in (100_000, 1_000_000):
-        manifest, output = small_images(bench, count), bench.output()
-        costs["fresh", count] = [_run(manifest, output, _IMAGES)]
-        costs["an update with no change", count] = [_run(manifest, output, _IMAGES)]
-    _print_costs("A million small images, from one run each", costs)
+    count, output = 1_000_000, bench.output()
+    manifest, more = small_images(bench, count), small_images(bench, count + count // 100)
+    additions = more.with_name("additions.csv")
+    additions.write_text("".join(more.read_text().splitlines(keepends=True)[count:]))
+
+    def files() -> dict[int, int]:
+        """By inode and time, which a file keeps when it is moved."""
+        found = (path.stat() for path in output.parent.rglob("*") if path.is_file())
+        return {hash((status.st_ino, status.st_mtime_ns)): status.st_size for status in found}
+
+    steps: dict[str, list[object]] = {
+        "a fresh run": [manifest],
+        "an update with no change": [manifest],
+        "--append of 1%": [additions, "--append"],
+    }
+    rows, first = [], None
+    for name, (path, *flags) in steps.items():
+        before, cost = files(), _run(path, output, _IMAGES, *map(str, flags))
+        written = sum(size for file, size in files().items() if file not in before)
+        first = first or (cost.seconds, written)
+        time = f"{cost.seconds:.1f} s ({cost.seconds / first[0]:.2f})"
+        rows.append(
+            [name, time, f"{written / 1e6:,.1f} MB ({written / first[1]:.3f})", f"{cost.peak_gb:.2f} GB"]
+        )
+    print_table("A million small images, from one run each", ["", "time", "new files", "peak memory"], rows)
 
 
 def requests(bench: Bench) -> None:
@@ -111,19 +128,6 @@ def _kind(method: str, path: str) -> str:
     """As Cloud Storage prices them."""
     is_read = method == "GET" and "/o/" in path
     return "reads" if is_read else "deletes" if method == "DELETE" else "writes and listings"
-
-
-def start(bench: Bench) -> None:
-    manifest, rows = bench.manifest(bench.flowers, 10), []
-    for name, model in (("Inception-v3", bench.model()), ("resnet50", "resnet50")):
-        seconds = defaultdict(list)
-        for _ in range(1 + 2 * bench.rounds):  # the first fills the caches
-            for released in (True, False):
-                cost = _run(manifest, bench.output(), f"--model={model}", released=released)
-                seconds[released].append(cost.seconds)
-        before, now = (statistics.median(seconds[released][1:]) for released in (True, False))
-        rows.append([name, f"{before:.2f} s", f"{now:.2f} s", f"{now / before:.2f}"])
-    print_table("Ten images, from start to exit", ["", "the release", "imageshards", "ratio"], rows)
 
 
 def report(bench: Bench) -> None:

@@ -59,6 +59,18 @@ def _reencoded(path: str, **settings: int) -> tuple[bytes, int, int]:
     return buffer.getvalue(), image.height, image.width
 
 
+def _checked(path: str) -> tuple[bytes, int, int]:
+    """The file as it is, after the cheapest decoding that reads all of it."""
+    from PIL import Image
+
+    with open(path, "rb") as file:
+        image = Image.open(io.BytesIO(data := file.read()))
+    width, height = image.size
+    image.draft("L", (1, 1))
+    image.load()
+    return data, height, width
+
+
 def _decoded(path: Any) -> Any:
     import tensorflow as tf
 
@@ -193,8 +205,32 @@ def pillow_loop(manifest: str, model: str, output: str) -> None:
 
     with tf.io.TFRecordWriter(output, "GZIP") as writer:
         for path, label in _rows(manifest):
-            jpeg, height, width = _reencoded(path, quality=95)
+            jpeg, height, width = (
+                _checked(path) if os.environ.get("BENCH_COPY") else _reencoded(path, quality=95)
+            )
             writer.write(_example(path, label, image_raw=jpeg, height=height, width=width, depth=3))
+
+
+def openvino_loop(manifest: str, model: str, output: str) -> None:
+    """A plain script on OpenVINO's queue of requests, in float32. It saves one array."""
+    import numpy as np
+    from PIL import Image
+
+    from imageshards.models.engines.nodes import ov  # without its telemetry
+
+    rows, core = _rows(manifest), ov.Core()
+    network = core.read_model(f"{model}/openvino/model.xml")
+    network.reshape([1, SIZE, SIZE, 3])
+    settings = {"NUM_STREAMS": str(CORES), "INFERENCE_PRECISION_HINT": "f32"}
+    requests, vectors = ov.AsyncInferQueue(core.compile_model(network, "CPU", settings), 2 * CORES), {}
+    requests.set_callback(
+        lambda request, path: vectors.update({path: request.get_output_tensor().data.copy()})
+    )
+    for path, _ in rows:
+        pixels = np.asarray(Image.open(path).convert("RGB").resize((SIZE, SIZE)), np.float32)
+        requests.start_async(pixels[None] / 255, path)
+    requests.wait_all()
+    np.save(output, np.concatenate([vectors[path] for path, _ in rows]))
 
 
 def bare_engine(manifest: str, model: str, output: str) -> None:
@@ -209,5 +245,5 @@ def bare_engine(manifest: str, model: str, output: str) -> None:
 
 
 if __name__ == "__main__":
-    peers = recipe, run_inference, tf_data, daft, transformers_loop, pillow_loop, bare_engine
+    peers = recipe, run_inference, tf_data, daft, transformers_loop, pillow_loop, openvino_loop, bare_engine
     {peer.__name__: peer for peer in peers}[sys.argv[1]](*sys.argv[2:])

@@ -1,16 +1,17 @@
 """What each model, precision and preprocessing is worth on the flowers, with trained weights."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 
 import imageshards
-from benchmarks.bench import Bench, job
+from benchmarks.bench import INCEPTION, Bench, job
 from benchmarks.measure import has_bf16, print_table
 from imageshards import models
 from imageshards.images.framing import Framing
 
-MODELS = "resnet50", "dinov2_small", "siglip_base"
+MODELS = INCEPTION, "resnet50", "dinov2_small", "siglip_base"
 
 
 def _embed(bench: Bench, name: str, *flags: str) -> tuple[Path, np.ndarray, np.ndarray]:
@@ -43,15 +44,35 @@ def _from_words(bench: Bench, prefix: Path, vectors: np.ndarray, labels: np.ndar
     return float(((vectors @ _unit(texts).T).argmax(axis=1) == labels).mean())
 
 
+def saturation(bench: Bench) -> None:
+    """What `imageshards model` measures of an int8 model, on any x86 processor."""
+    rows = []
+    for name in MODELS:
+        model = models.prepare(str(bench.approximate(name, "int8")))
+        assert model.agreement and model.saturation
+        cosines = model.agreement.mean_cosine, model.agreement.worst_cosine, *vars(model.saturation).values()
+        rows.append(
+            [
+                name,
+                *(
+                    f"{mean:.4f}, {worst:.3f}"
+                    for mean, worst in zip(cosines[::2], cosines[1::2], strict=True)
+                ),
+            ]
+        )
+    header = ["model", "with VNNI against float32", "without against with", "without against float32"]
+    print_table("The mean and the worst cosine of int8, on 100 flower photos", header, rows)
+
+
 def quality(bench: Bench) -> None:
     rows = []
-    for model in MODELS:
+    for model in os.environ.get("BENCH_MODELS", "").split() or MODELS:
         variants = {"float32": [f"--model={model}"]}
         if models.prepare(model).framing != Framing():  # SigLIP's own is the standard one.
             variants["native"] = [f"--model={model}", "--preprocess=native"]
         for precision in ("bf16", "int8") if has_bf16() else ("int8",):
             variants[precision] = [f"--model={bench.approximate(model, precision)}"]
-        sets = {name: _embed(bench, f"{model}-{name}", *flags) for name, flags in variants.items()}
+        sets = {name: _embed(bench, f"{Path(model).name}-{name}", *flags) for name, flags in variants.items()}
         for name, (prefix, vectors, labels) in sets.items():
             cosines = (_unit(vectors) * _unit(sets["float32"][1])).sum(axis=1)
             words = f"{_from_words(bench, prefix, vectors, labels):.1%}" if model == "siglip_base" else ""

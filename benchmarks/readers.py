@@ -2,7 +2,6 @@
 
 import glob
 import statistics
-import sys
 import time
 from collections.abc import Iterable
 
@@ -44,5 +43,4 @@ def compare(prefix: str, rounds: int) -> None:
 def torch_reader(bench: Bench) -> None:
     prefix = bench.output()
     job(bench.data / "flowers/all.csv", prefix, "--records=image", "--output_format=webdataset")
-    sys.path.append(bench.packages("torchvision", "torchvision==0.29.2")["PYTHONPATH"].split(":")[0])
     compare(str(prefix), bench.rounds)

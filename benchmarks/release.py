@@ -5,7 +5,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-COMMIT = "b7a210d"
+COMMIT = "c1f0276"
 _ROOT = Path(__file__).parent.parent
 
 

@@ -7,7 +7,7 @@ import argparse
 import csv
 import json
 import os
-import shlex
+import random
 import shutil
 import subprocess
 import sys
@@ -35,7 +35,7 @@ from benchmarks.report_planted import (
     Planted,
     planted_dataset,
 )
-from imageshards.report.acting.kinds import KINDS
+from imageshards.report.acting.kinds import ALL
 from imageshards.report.writing import write_report
 
 _PEERS = ("cleanlab[datalab]==2.9.0", "cleanvision==0.3.7")
@@ -128,37 +128,42 @@ def _predictions(prefix: Path, vectors: np.ndarray) -> np.ndarray:
     return np.array(arrays.label_names)[classifier.fit(arrays.inputs, arrays.labels).predict(vectors)]
 
 
-def cleaning(truth: Planted, prefix: Path) -> tuple[float, float, int]:
-    """Accuracy before and after. Each fold's photos are scored on their true labels, unseen by the report."""
+def _cleaned(truth: Planted, prefix: Path, given: Mapping[str, str], fold: int) -> tuple[int, int, int]:
+    """How many of a fold's photos are labelled rightly before and after, and how many there are."""
     whole = imageshards.load_arrays(prefix, "all")
     vectors = dict(zip(whole.image_uris, whole.inputs, strict=True))
     settings = json.loads((prefix.parent / f"_{prefix.name}/dataset.json").read_text())["settings"]
     fold_of = {content: n % _FOLDS for n, content in enumerate(sorted(set(truth.contents.values())))}
-    before, after, embedded = [], [], 0
-    for fold in range(_FOLDS):
-        unseen = {path for path in truth.labels if fold_of[truth.contents[truth.photos[path]]] == fold}
-        scored = sorted(path for path in unseen if truth.photos[path] == path)
-        answers, questions = [truth.labels[path] for path in scored], np.array([vectors[p] for p in scored])
-        with tempfile.TemporaryDirectory() as folder:
-            copy, manifest = (
-                shutil.copytree(prefix.parent, Path(folder, "out")) / prefix.name,
-                Path(folder, "m"),
-            )
-            with manifest.open("w", newline="") as file:
-                rows = (truth.labels | truth.wrong_labels).items()
-                csv.writer(file).writerows(row for row in rows if row[0] not in unseen)
-            imageshards.run(**settings | {"input_path": manifest, "output_path": copy})
-            before += list(_predictions(copy, questions) == answers)
-            run(["-m", *shlex.split(write_report(copy, accept=KINDS).command)])
-            after += list(_predictions(copy, questions) == answers)
-            embedded += json.loads((copy.parent / f"_{copy.name}/dataset.json").read_text())["counters"][
-                "embedded"
-            ]
-    row = [f"{np.mean(before):.1%}", f"{np.mean(after):.1%}", str(embedded)]
+    unseen = {path for path in truth.labels if fold_of[truth.contents[truth.photos[path]]] == fold}
+    scored = sorted(path for path in unseen if truth.photos[path] == path)
+    answers, questions = [truth.labels[path] for path in scored], np.array([vectors[p] for p in scored])
+    with tempfile.TemporaryDirectory() as folder:
+        copy, manifest = shutil.copytree(prefix.parent, Path(folder, "out")) / prefix.name, Path(folder, "m")
+        with manifest.open("w", newline="") as file:
+            csv.writer(file).writerows(row for row in given.items() if row[0] not in unseen)
+        settings |= {"input_path": manifest, "output_path": copy}
+        imageshards.run(**settings)
+        before = int((_predictions(copy, questions) == answers).sum())
+        imageshards.run(**settings | {"edits": write_report(copy, accept=ALL).edits})
+        return before, int((_predictions(copy, questions) == answers).sum()), len(scored)
+
+
+def cleaning(truth: Planted, prefix: Path) -> None:
+    """Each seed draws other wrong labels, and scores another fold, which the report does not see."""
+    names, rows = sorted(set(truth.labels.values())), []
+    for share in (0.05, 0.2):
+        results = []
+        for seed in range(_FOLDS):
+            dice = random.Random(seed)
+            wrong = dice.sample(sorted(truth.labels), round(share * len(truth.labels)))
+            given = truth.labels | {p: dice.choice([n for n in names if n != truth.labels[p]]) for p in wrong}
+            results.append(_cleaned(truth, prefix, given, seed))
+        before, after, count = np.sum(results, axis=0)
+        gains = ", ".join(f"{100 * (new - old) / photos:+.1f}" for old, new, photos in results)
+        rows.append([f"{share:.0%}", f"{before / count:.1%}", f"{after / count:.1%}", gains])
     print_table(
-        f"Accuracy on {len(before)} photos", ["planted", "after --accept all", "embedded again"], [row]
+        "Accuracy on true labels", ["wrong labels", "before", "after --accept all", "gain by seed"], rows
     )
-    return float(np.mean(before)), float(np.mean(after)), embedded
 
 
 def main(argv: Sequence[str] | None = None) -> None:

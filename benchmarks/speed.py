@@ -1,16 +1,14 @@
 """Images a second, beside the peers."""
 
+import shutil
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
-
-import numpy as np
+from collections.abc import Callable, Mapping
 
 from benchmarks.bench import Bench, job
-from benchmarks.measure import Cost, has_bf16, print_race, print_table, race
+from benchmarks.measure import Cost, has_bf16, print_race, race
 from benchmarks.release import folder as release_folder
 
-RECIPE, RELEASE, OURS = "the 2017 recipe's method", "the first release", "imageshards"
+RECIPE, RELEASE, OURS = "the 2017 recipe's method", "the last release", "imageshards"
 _SIGLIP = "google/siglip-base-patch16-224"
 _PYTORCH = "torch==2.16.0", "torchvision", "transformers==5.27.1", "pillow"
 
@@ -29,8 +27,9 @@ def flowers(bench: Bench) -> None:
     images, model = bench.flowers, bench.model()
     field = {
         RECIPE: (bench.peer("recipe", images, model), 200),
-        RELEASE: (bench.released(images, f"--model={model}"), 400),
-        OURS: (bench.ours(images, f"--model={model}"), 400),
+        "a plain OpenVINO loop": (bench.peer("openvino_loop", images, model), 200),
+        f"{OURS} --engine tensorflow": (bench.ours(images, f"--model={model}", "--engine=tensorflow"), 200),
+        OURS: (bench.ours(images, f"--model={model}"), 300),
         "its bare engine": (bench.peer("bare_engine", images, model), 200),
         f"{OURS}, bf16": (bench.ours(images, f"--model={bench.model('bf16')}"), 500) if has_bf16() else None,
         f"{OURS}, int8": (bench.ours(images, f"--model={bench.model('int8')}"), 700),
@@ -42,7 +41,6 @@ def phone(bench: Bench) -> None:
     images, model = bench.phone_photos, bench.model()
     field = {
         RECIPE: (bench.peer("recipe", images, model), 81),
-        RELEASE: (bench.released(images, f"--model={model}"), 241),
         OURS: (bench.ours(images, f"--model={model}"), 241),
         f"{OURS}, int8": (bench.ours(images, f"--model={bench.model('int8')}"), 361),
     }
@@ -81,55 +79,45 @@ def siglip(bench: Bench) -> None:
 
 
 def release(bench: Bench) -> None:
-    """The same command on both versions: its whole time, and whether it writes the same records."""
-    listed = bench.data / "flowers/all.csv"
-    flags = f"--input_dict={listed.with_name('dict.txt')}", "--model=resnet50", "--engine=openvino"
-    job(bench.manifest(bench.flowers, 1), bench.output(), *flags[1:])  # Prepares the model.
-    seconds: dict[str, list[float]] = {RELEASE: [], OURS: []}
-    for turn in range(bench.rounds):
-        for name, source in (RELEASE, release_folder()), (OURS, None):
-            seconds[name].append(
-                job(listed, bench.scratch / f"{name}{turn}/d", *flags, source=source).seconds
+    """The same command on both versions: its rate, and whether it writes the same records in each format."""
+    flags = f"--model={bench.model()}", "--records=both"
+    sources = {RELEASE: release_folder(), OURS: None}
+
+    def contender(name: str) -> Callable[[int], Cost]:
+        def run(count: int) -> Cost:
+            shutil.rmtree(bench.scratch / name, ignore_errors=True)
+            return job(
+                bench.manifest(bench.flowers, count), bench.scratch / name / "d", *flags, source=sources[name]
             )
-    base = np.median(seconds[RELEASE])
-    rows = [
-        [
-            name,
-            f"{np.median(times):.1f} ({min(times):.1f} to {max(times):.1f})",
-            f"{np.median(times) / base:.2f}",
-        ]
-        for name, times in seconds.items()
-    ]
-    print_table("ResNet-50 on the 700 flower photos, start to exit", ["", "seconds (range)", "ratio"], rows)
-    _compare(*(bench.scratch / f"{name}0" for name in seconds))
 
+        return run
 
-def _compare(*folders: Path) -> None:
-    import tensorflow as tf
-
-    def read(folder: Path) -> Iterator[tuple[object, np.ndarray]]:
-        for shard in sorted(folder.glob("d*")):
-            for record in tf.data.TFRecordDataset(str(shard), "GZIP").as_numpy_iterator():
-                example = tf.train.Example.FromString(record)
-                embedding = np.array(example.features.feature["embedding"].float_list.value)
-                del example.features.feature["embedding"]
-                yield (shard.name, example), embedding
-
-    (old, old_vectors), (new, new_vectors) = (zip(*read(folder), strict=True) for folder in folders)
-    if old != new:
-        raise SystemExit("The two versions wrote different records, or the same ones in other places.")
-    errors = np.linalg.norm(np.subtract(old_vectors, new_vectors), axis=1) / np.linalg.norm(
-        old_vectors, axis=1
-    )
-    print(
-        f"\nThe same {len(old)} records in the same places. Embeddings differ by at most {errors.max():.1e}."
-    )
+    speeds = race({name: contender(name) for name in sources}, 700, bench.rounds)
+    print_race("Inception-v3 and stored images, on the 700 flower photos", speeds, RELEASE)
+    for output_format in ("tfrecord", "parquet", "webdataset"):
+        contents = []
+        for name, source in sources.items():
+            prefix = bench.scratch / name / "d"
+            job(
+                bench.manifest(bench.flowers, 700),
+                prefix,
+                *flags,
+                f"--output_format={output_format}",
+                source=source,
+            )
+            contents.append({shard.name: shard.read_bytes() for shard in prefix.parent.glob("d-*")})
+        if not contents[0] or contents[0] != contents[1]:
+            raise SystemExit(f"The two versions wrote different {output_format} shards.")
+    print("\nThe shards are the same, byte for byte, in each format.")
 
 
 def records(bench: Bench) -> None:
-    loop = "Pillow and TFRecordWriter"
+    loop = "Pillow and TFRecordWriter, re-encoding"
     contenders = {
         loop: bench.peer("pillow_loop", bench.flowers, bench.cache),
+        "the same, checking and copying": bench.peer(
+            "pillow_loop", bench.flowers, bench.cache, BENCH_COPY="1"
+        ),
         f"{OURS} --records image": bench.ours(bench.flowers, "--records=image"),
     }
     print_race("Image records of 3,500 flower photos", race(contenders, 3500, bench.rounds), loop)

@@ -132,7 +132,9 @@ def test_an_absent_key_in_a_public_bucket_that_cannot_be_listed_is_one_bad_row(
 ):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.setattr(storage._system(s3_bucket), "_public", set())
-    s3._client().put_object(**s3._address(f"{s3_bucket}/a.jpg"), Body=data.encoded(data.picture(0)), ACL="public-read")
+    s3._client().put_object(
+        **s3._address(f"{s3_bucket}/a.jpg"), Body=data.encoded(data.picture(0)), ACL="public-read"
+    )
     s3_proxy.fault = lambda method, path: 403 if "absent" in path or "list-type" in path else None
     manifest = data.write_manifest(tmp_path, [(f"{s3_bucket}/{name}.jpg", "cat") for name in ("absent", "a")])
     summary = imageshards.run(input_path=manifest, output_path=tmp_path / "d", records="image")

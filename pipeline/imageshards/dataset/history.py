@@ -11,6 +11,7 @@ from imageshards.dataset.prefix import Prefix
 from imageshards.dataset.summary import History, Summary
 from imageshards.dataset.versions import earlier_versions, retired_files, shard_id, version_folders
 from imageshards.dataset.wording import amount, counted
+from imageshards.rows import LEFT_OUT
 
 _MANY_REMOVED = 0.1  # of the records
 
@@ -35,7 +36,9 @@ def _content(summary: Summary) -> tuple[object, ...]:
     return [(s.name, shard_id(s)) for s in summary.shards], summary.labels, summary.digests.get("edits")
 
 
-def _warnings(prefix: Prefix, previous: Summary, changes: Counter[str], is_kept: bool) -> list[str]:
+def _warnings(
+    prefix: Prefix, summary: Summary, previous: Summary, changes: Counter[str], is_kept: bool
+) -> list[str]:
     way_back = (
         f"To take that back: imageshards versions {shlex.quote(str(prefix))} --restore {previous.version}"
         if is_kept
@@ -43,9 +46,10 @@ def _warnings(prefix: Prefix, previous: Summary, changes: Counter[str], is_kept:
     )
     warnings = []
     if (gone := changes["removed"] - changes[RENAMED]) > _MANY_REMOVED * previous.records:
+        is_meant = gone <= sum(summary.rejections.get(reason, 0) for reason in LEFT_OUT)
+        hint = "" if is_meant else "If the input holds only additions, it needs --append. "
         warnings.append(
-            f"This run removed {gone:,} of {counted(previous.records, 'record')}. If the input holds only "
-            f"additions, it needs --append. {way_back}"
+            f"This run removed {gone:,} of {counted(previous.records, 'record')}. {hint}{way_back}"
         )
     if leaked := changes[INTO_TRAIN]:
         warnings.append(
@@ -85,7 +89,7 @@ def succeed(
     sizes = {retired_files(prefix, s).shard: s.bytes for version in kept.values() for s in version.shards}
     history["kept"], history["dropped"] = list(kept), sorted(earlier.keys() - kept.keys())
     history["kept_bytes"] = sum(size for name, size in sizes.items() if name not in current)
-    losses = [] if is_restore else _warnings(prefix, previous, changes, previous.version in kept)
+    losses = [] if is_restore else _warnings(prefix, summary, previous, changes, previous.version in kept)
     history["warnings"] = losses + [
         f"Version {n} was dropped, since a shard of it is missing or damaged."
         for n in earlier
