@@ -65,7 +65,7 @@ def _example(folder: Path, photo: tuple[dict[str, Any], list[dict[str, Any]]]) -
 
 
 def _convert(path: str, output: str) -> None:
-    """By the method of Model Garden's converter: the whole JSON, a process for each core, and Pillow's PNGs."""
+    """As Model Garden's converter works: the whole JSON, a process for each core, and Pillow's PNGs."""
     import tensorflow as tf
 
     fields, by_image = json.loads(Path(path).read_text()), defaultdict(list)

@@ -1,24 +1,17 @@
 """The time and memory of `report` and `search`.
 
-python -m benchmarks.report_scale [--only release|scale|search] [--rounds 3]
+python -m benchmarks.report_scale [--only scale|search] [--rounds 3]
 """
 
 import argparse
-import contextlib
 import json
-import shutil
 import statistics
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks import release as last_release
 from benchmarks import report_synthetic as synthetic
-from benchmarks.measure import CORES, Cost, print_table, run
-from benchmarks.report_planted import REPORTED_SEED, planted_dataset
+from benchmarks.measure import Cost, print_table, run
 
 # The fastest plain read that was found: Arrow with its own threads, on the one column.
 _READ = """
@@ -51,45 +44,11 @@ def _print_costs(title: str, costs: Mapping[str, Cost]) -> None:
     print_table(title, ["", "time", "ratio", "peak memory"], rows)
 
 
-@contextlib.contextmanager
-def _another_job() -> Iterator[None]:
-    """It wants every core."""
-    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(CORES)]
-    try:
-        yield
-    finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
-
-
-def _report(prefix: Path, *flags: object, released: bool = False, shared: bool = False) -> Cost:
-    source = {"PYTHONPATH": str(last_release.folder())} if released else {}
-    with _another_job() if shared else contextlib.nullcontext():
-        return run(["-m", "imageshards", "report", prefix, *flags], source)
-
-
-def release(rounds: int) -> None:
-    """Both get bare TFRecord shards, since the release cannot read today's dataset.json."""
-    _, flowers = planted_dataset("resnet50", REPORTED_SEED, "tfrecord")
-    with tempfile.TemporaryDirectory() as folder:
-        for shard in flowers.parent.glob(f"{flowers.name}-*"):
-            shutil.copy(shard, folder)
-        report = partial(_report, Path(folder, flowers.name))
-        contenders = {
-            "the release": partial(report, released=True),
-            "now": report,
-            "the release, beside another job": partial(report, released=True, shared=True),
-            "now, beside another job": partial(report, shared=True),
-        }
-        _print_costs("The report on the planted flowers", _in_turns(contenders, rounds))
-
-
 def scale(rounds: int, sizes: Sequence[int] = (10_000, 100_000)) -> None:
     rows = []
     for count in sizes:
         prefix = synthetic.with_images(count)
-        cost, beside = _report(prefix), prefix.parent / f"_{prefix.name}"
+        cost, beside = run(["-m", "imageshards", "report", prefix]), prefix.parent / f"_{prefix.name}"
         found = json.loads((beside / "report.json").read_text())
         groups = [{synthetic.original(int(Path(uri).stem)) for uri in group} for group in found["duplicates"]]
         likely = [int(Path(one["image_uri"]).stem) for one in found["suspect_labels"] if one["likely"]]
@@ -116,7 +75,7 @@ def search(rounds: int, count: int = 1_000_000) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    cases: dict[str, Callable[[int], None]] = {"release": release, "scale": scale, "search": search}
+    cases: dict[str, Callable[[int], None]] = {"scale": scale, "search": search}
     parser = argparse.ArgumentParser("python -m benchmarks.report_scale")
     parser.add_argument("--only", choices=cases)
     parser.add_argument("--rounds", type=int, default=3)

@@ -20,6 +20,7 @@ ENDINGS = {
     section.partition("\n")[0]: re.findall(r"```python\n(.*?)```", section, re.S)
     for section in PAGE.split("\n### With ")[1:]
 }
+pytestmark = pytest.mark.slow
 PREFIX, PHOTOS_A_LABEL = "out/flowers", 50
 
 
@@ -54,16 +55,19 @@ def followed(shared_data, tmp_path_factory):
 def in_a_copy(followed, tmp_path, monkeypatch):
     shutil.copytree(followed.folder / "out", tmp_path / "out")
     shutil.copy(followed.folder / "new.jpg", tmp_path)
+    (tmp_path / "photos").symlink_to(followed.folder / "photos")
     monkeypatch.chdir(tmp_path)
 
 
 def test_the_commands_do_what_the_page_says(followed):
-    _, report, _, search = followed.printed
+    _, report, _, search, trained, _, exported = followed.printed
     assert "1 picture has copies whose labels disagree" in report
-    assert shlex.join(COMMANDS[2]) in report
+    assert "--edits " in report and float(re.search(r"Accuracy ([0-9.]+)%", trained)[1]) >= 75
+    assert "new.jpg,sunflowers," in (followed.folder / "predictions.csv").read_text()
+    assert float(re.search(r"images \(([0-9.]+)%", exported)[1]) >= 99
     summary = data.summary_of(PREFIX)
     assert summary["counters"]["embedded"] == 0
-    assert summary["records"] == len({photo.read_bytes() for photo in followed.folder.glob("photos/*/*")})
+    assert summary["records"] + summary["rejections"]["excluded"] == 5 * PHOTOS_A_LABEL
     assert [line.split()[2] for line in search.splitlines()].count("sunflowers") >= 3
 
 

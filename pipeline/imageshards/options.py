@@ -90,11 +90,11 @@ class Options:
         "Columns to keep", "Input columns to carry into every record, by name or number, such as "
         "caption+licence, or all."))
     objects: str = field(default="all", metadata=_choice(
-        "Objects", "boxes leaves masks and keypoints out; crops makes each object a record, labelled with its "
-        "class.", "all", "boxes", "crops"))
+        "Objects", "boxes leaves masks and keypoints out; crops makes each object a record, labelled with "
+        "its class.", "all", "boxes", "crops"))
     annotation_frame: str | None = field(default=None, metadata=_choice(
-        "Annotation frame", "Where coordinates lie if an image has an EXIF rotation. Default: upright, unless "
-        "the annotation fits only the image as it is stored.", "upright", "stored"))
+        "Annotation frame", "Where coordinates lie if an image has an EXIF rotation. Default: upright, "
+        "unless the annotation fits only the image as it is stored.", "upright", "stored"))
     no_crowds: bool = field(default=False, metadata=_switch(
         "No crowds", "Take objects that are marked as crowds, which trainers skip, for ordinary ones."))
     mask_root: PathName | None = field(default=None, metadata=_path(

@@ -79,12 +79,13 @@ def test_other_embeddings_and_a_file_of_the_users_are_refused(made, tiny_model, 
 
 _PIXELS = """
 side = about["input"]["size"]
-pixels = [np.asarray(Image.open(p).resize((side, side), Image.BILINEAR), np.float32)[None] for p in paths]
+pixels = [np.asarray(Image.open(p).resize((side, side), Image.BICUBIC))[None] for p in paths]
 """
 RUNTIMES = {
     "served": """
 import tensorflow as tf
-answer = tf.saved_model.load(target).signatures["serving_default"](image_bytes=[open(p, "rb").read() for p in paths])
+serve = tf.saved_model.load(target).signatures["serving_default"]
+answer = serve(image_bytes=[open(p, "rb").read() for p in paths])
 found = [label.decode() for label in answer["prediction"].numpy()]
 """,
     "a.tflite": f"""

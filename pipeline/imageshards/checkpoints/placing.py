@@ -29,8 +29,8 @@ class _Placer:
         ids, unknown = self._ids_of(row.labels, row.numbered)
         if unknown and item.action == LABEL:
             raise InputError(
-                f"--edits gives {row.uri} the label {unknown[0]!r}, which the dictionary lacks. Fix the label, "
-                "or give an --input_dict that lists it."
+                f"--edits gives {row.uri} the label {unknown[0]!r}, which the dictionary lacks. Fix the "
+                "label, or give an --input_dict that lists it."
             )
         return ids, unknown
 

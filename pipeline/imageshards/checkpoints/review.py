@@ -35,8 +35,8 @@ def _is_evaluated(item: Item) -> bool:
 def _relabelled(item: Item, decision: Decision) -> Item:
     if item.objects or (item.row.annotation and item.row.annotation.shapes is not None):
         raise InputError(
-            f"--edits gives a label to {item.row.uri}, whose labels are its objects'. Name one of those, as in "
-            f"{item.row.uri}{OBJECT_MARK}0."
+            f"--edits gives a label to {item.row.uri}, whose labels are its objects'. Name one of those, as "
+            f"in {item.row.uri}{OBJECT_MARK}0."
         )
     columns = dict(item.row.columns)
     if decision.model_labelled or MODEL_LABELLED in columns:

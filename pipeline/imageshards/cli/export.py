@@ -37,8 +37,8 @@ def _describe(exported: "Exported") -> Iterator[str]:
         yield f"On {images} it differs from predict by at most {largest:.3g}."
     else:
         yield (
-            f"It gives predict's label for {agreement.same} of {images} ({agreement.same / count:.1%}), and no "
-            f"probability differs by more than {largest:.2g}."
+            f"It gives predict's label for {agreement.same} of {images} ({agreement.same / count:.1%}), and "
+            f"no probability differs by more than {largest:.2g}."
         )
         if agreement.same < _ENOUGH_AGREEMENT * count:
             yield "Warning: measure its accuracy yourself, since that in metrics.json is predict's."

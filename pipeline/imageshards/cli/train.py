@@ -67,7 +67,8 @@ def _label_lines(metrics: dict[str, Any], scored: str) -> Iterator[str]:
 def _target_lines(metrics: dict[str, Any], scored: str) -> Iterator[str]:
     yield f"On {scored}:"
     for name, one in metrics["targets"].items():
-        yield f"  {name}: mean absolute error {one['mean_absolute_error']:.6g}, R2 {_figure(one['r2'], '.3f')}"
+        error, explained = one["mean_absolute_error"], _figure(one["r2"], ".3f")
+        yield f"  {name}: mean absolute error {error:.6g}, R2 {explained}"
 
 
 def describe(metrics: dict[str, Any]) -> Iterator[str]:
@@ -78,8 +79,9 @@ def describe(metrics: dict[str, Any]) -> Iterator[str]:
         yield f"Left out {counted(count, 'record')} {_LEFT_OUT[why]}."
     if missing := metrics["labels_not_learnt"]:
         yield (
-            f"Warning: the train split lacks {counted(len(missing), 'label')}, which will never be predicted: "
-            f"{', '.join(missing[:10])}{', ...' * (len(missing) > 10)}. --stratify spreads labels over splits."
+            f"Warning: the train split lacks {counted(len(missing), 'label')}, which will never be "
+            f"predicted: {', '.join(missing[:10])}{', ...' * (len(missing) > 10)}. --stratify spreads labels "
+            "over splits."
         )
 
 

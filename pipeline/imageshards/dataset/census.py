@@ -132,14 +132,14 @@ class LayoutRules:
         earlier = object_spec(base) if base else None
         if census.objects and not self.stores_jpeg:
             raise InputError(
-                "The input has objects or masks, which need the images as JPEG. Give --records image or both, "
-                "without --image_encoding raw. To embed each object, give --objects crops."
+                "The input has objects or masks, which need the images as JPEG. Give --records image or "
+                "both, without --image_encoding raw. To embed each object, give --objects crops."
             )
         kinds = {(spec.boxes, spec.class_mask) if spec else None for spec in (census.objects, earlier)}
         if 0 < census.annotated < census.rows or (base and census.rows and len(kinds) > 1):
             raise InputError(
-                "Only some of the records would have objects or masks, and a trainer would take the others for "
-                "background. Make a data set of each kind."
+                "Only some of the records would have objects or masks, and a trainer would take the others "
+                "for background. Make a data set of each kind."
             )
         return census.objects | earlier if census.objects else earlier
 
@@ -161,8 +161,8 @@ class LayoutRules:
             )
         if self.resizes and (placed := [c.name for c in columns if _GEOMETRY.fullmatch(c.source)]):
             warnings.append(
-                f"--resize does not move what the column {placed[0]!r} may hold. docs/objects.md lists the inputs "
-                "whose boxes follow their pixels."
+                f"--resize does not move what the column {placed[0]!r} may hold. docs/objects.md lists the "
+                "inputs whose boxes follow their pixels."
             )
         warnings += sorted(labels.warnings())[:10]
         renamed = {column.source: column.name for column in columns}

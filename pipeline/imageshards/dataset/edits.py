@@ -178,8 +178,8 @@ class Outcomes:
     def check(self) -> None:
         if self.given and self.given == self.given_in_vain:
             raise InputError(
-                f"No row has an image_uri that --edits names, such as {self.names['unmatched'][0]}. Write them "
-                "as `imageshards preview` shows them. Finished work is kept."
+                f"No row has an image_uri that --edits names, such as {self.names['unmatched'][0]}. Write "
+                "them as `imageshards preview` shows them. Finished work is kept."
             )
 
     def warnings(self) -> Iterator[str]:

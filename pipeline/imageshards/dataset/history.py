@@ -121,7 +121,8 @@ def history_lines(summary: Summary) -> Iterator[str]:
     if kept := history.get("kept"):
         numbers = ", ".join(map(str, kept)) if len(kept) < 6 else f"{kept[0]} to {kept[-1]}"
         size, them = amount(history.get("kept_bytes", 0)), "them" if len(kept) > 1 else "it"
-        yield f"  kept       version{'s' * (len(kept) > 1)} {numbers} ({size}); --keep_versions 0 drops {them}"
+        versions = f"version{'s' * (len(kept) > 1)} {numbers}"
+        yield f"  kept       {versions} ({size}); --keep_versions 0 drops {them}"
     if dropped := history.get("dropped"):
         numbers = ", ".join(map(str, dropped))
         yield f"  dropped    version{'s' * (len(dropped) > 1)} {numbers}; a higher --keep_versions keeps more"

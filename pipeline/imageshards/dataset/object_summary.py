@@ -45,11 +45,11 @@ def described(spec: ObjectSpec, counts: ObjectCounts) -> dict[str, Any]:
 def warnings(counts: ObjectCounts, spec: ObjectSpec | None) -> Iterator[str]:
     noted = counts.noted
     about_images = {
-        "stored_frame": "an EXIF rotation, and annotations that fit the pixels before it. They were turned with "
-        "the image; --annotation_frame upright leaves them.",
-        "in_doubt": "an EXIF rotation, and the annotations do not prove which frame they are in. Look at them in "
-        "`imageshards report`, and settle it with --annotation_frame upright or stored.",
-        "scaled": "another size than the annotations declare, in the same proportions. They were scaled to it.",
+        "stored_frame": "an EXIF rotation, and annotations that fit the pixels before it. They were turned "
+        "with the image; --annotation_frame upright leaves them.",
+        "in_doubt": "an EXIF rotation, and the annotations do not prove which frame they are in. Look at "
+        "them in `imageshards report`, and settle it with --annotation_frame upright or stored.",
+        "scaled": "another size than the annotations declare, in the same proportions. They were scaled.",
         "other_size": "another size than the annotations declare. The real size was used.",
         "no_class_mask": "no class mask, and got one in which every pixel is 255, to be ignored.",
     }
@@ -57,7 +57,7 @@ def warnings(counts: ObjectCounts, spec: ObjectSpec | None) -> Iterator[str]:
         if noted[name]:
             yield f"{counted(noted[name], 'image has', 'images have')} {text}"
     if noted["masks"] and noted["crowd_masks"] == noted["masks"]:
-        yield "Every object with a mask is marked as a crowd, which trainers skip. --no_crowds removes the marks."
+        yield "Every object with a mask is marked as a crowd, which trainers skip. --no_crowds unmarks them."
     if spec and spec.masks and (bare := noted["converted"] - noted["masks"]):
         some = counted(bare, "object has", "objects have")
         yield f"{some} a box and no mask. A format that needs a mask has an empty one there."

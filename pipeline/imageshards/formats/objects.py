@@ -1,4 +1,4 @@
-"""A record's objects as Hugging Face's guides have them: a list for each property. Parquet and JSON share it."""
+"""A record's objects as Hugging Face's guides have them: a list for each property."""
 
 import hashlib
 from collections.abc import Mapping

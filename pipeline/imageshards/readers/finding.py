@@ -19,7 +19,7 @@ _END = object()
 
 
 class ShardFinder:
-    """Every swap first removes `dataset.json`. So a file that was opened while that stayed is the right one."""
+    """Every swap first removes `dataset.json`, so a file opened while that stayed is the right one."""
 
     def __init__(self, prefix: Prefix, version: int) -> None:
         self._prefix, self._version = prefix, version

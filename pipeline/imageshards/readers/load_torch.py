@@ -33,8 +33,8 @@ def load_torch(
 
     Args:
         shuffle: a new order in each epoch. With `set_epoch`, it follows from `seed` and the epoch alone.
-        transform: applied to each input. It gets an image as a PIL image, as torchvision expects. With objects or
-            masks it gets the image and the target, and gives both back.
+        transform: applied to each input. It gets an image as a PIL image, as torchvision expects. With
+            objects or masks it gets the image and the target, and gives both back.
         crowds: keep the objects that are marked as crowds, for evaluation. Detectors would learn from them.
     """
     require("torch", "torch", "imageshards.load_torch")

@@ -99,8 +99,9 @@ def _contents(found: Findings) -> Iterator[Line]:
         text = f"{counted(len(found.in_doubt), 'rotated image')} may be annotated in the other frame."
         yield Line("check", "in_doubt", text)
     if decisions := sum(found.dataset.summary.edits.get(action, 0) for action in ACTIONS):
-        text = f"{counted(decisions, 'earlier decision holds', 'earlier decisions hold')}, and is not asked again."
-        yield Line("note", "method", text.replace("hold, and is", "hold, and are"))
+        yield Line(
+            "note", "method", f"What {counted(decisions, 'earlier decision')} settled is not asked again."
+        )
 
 
 def _classifier(found: Findings) -> Iterator[Line]:

@@ -48,8 +48,8 @@ def _write_cleaned(
     path = files.write(CLEANED, manifest.csv(rows))
     if damaged := manifest.damaged_columns(dataset.summary.columns):
         files.notes.append(
-            f"{CLEANED} holds only text, so a data set that is rebuilt from it gets other types or values in: "
-            f"{', '.join(damaged)}. With --edits they stay as they are."
+            f"{CLEANED} holds only text, so a data set that is rebuilt from it gets other types or values "
+            f"in: {', '.join(damaged)}. With --edits they stay as they are."
         )
     return {
         "path": path,

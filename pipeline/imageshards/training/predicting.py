@@ -116,7 +116,7 @@ def _cell(value: object, digits: str) -> str:
 
 
 def write_csv(path: str, lines: Iterable[Line]) -> tuple[Counter[str], Counter[str]]:
-    """The file appears whole or not at all. Returns the counts of the first label, and of the errors' reasons."""
+    """The file appears whole or not at all. Returns the counts of the first labels and of the errors."""
     labels: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
     with storage.create(path) as file:

@@ -43,7 +43,7 @@ def predictions(trained: folders.Trained, embeddings: np.ndarray, in_full: bool 
 
 
 class Predictor:
-    """The folder that `imageshards train` wrote, with the model that it was trained on. Threads may share one.
+    """The folder that `imageshards train` wrote, with its model. Threads may share one.
 
     `model` takes what --model takes, for a model that is no longer where the job found it.
     """

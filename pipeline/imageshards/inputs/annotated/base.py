@@ -198,8 +198,9 @@ class Annotated(OneChunk):
             name = images.find(entry)
             if name and sources.setdefault(name, entry.source) != entry.source:
                 raise InputError(
-                    f"{sources[name]} and {entry.source} in {self.tree.spelled} both annotate {name}. Give the one "
-                    "to read, or its folder, as --input_path, with --image_root if the images lie apart."
+                    f"{sources[name]} and {entry.source} in {self.tree.spelled} both annotate {name}. Give "
+                    "the one to read, or its folder, as --input_path, with --image_root if the images lie "
+                    "apart."
                 )
             if name or not files.is_sample or self.image_tree.is_surveyed_whole or has_scheme(entry.names[0]):
                 yield from self._row(entry, name, line)

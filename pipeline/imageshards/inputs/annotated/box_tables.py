@@ -1,4 +1,4 @@
-"""Tables with a row for each box: the TensorFlow tutorials', Open Images', RetinaNet's, AutoML's and Vertex AI's."""
+"""Tables with a row for each box: TensorFlow's tutorials, Open Images, RetinaNet, AutoML and Vertex AI."""
 
 import json
 import re

@@ -76,7 +76,7 @@ class Yolo(Annotated):
             yield shape
 
     def _resolved(self, place: str, files: Files) -> str | None:
-        """A folder or a list in the tree. Real files lead there by way of `..`, or their author's own disk."""
+        """A folder or a list in the tree. Real files lead there through `..`, or their author's disk."""
         parts = [part for part in re.split(r"[/\\]", place) if part not in ("", ".", "..")]
         known = {*files.names, *(folder_of(name)[:-1] for name in files.images)}
         for start in range(len(parts)):
@@ -177,8 +177,8 @@ class Yolo(Annotated):
         image = next(iter(pairs))
         tried = folder_of(_LAST_IMAGES.sub(r"\1labels/", image)) + stem(image) + ".txt"
         raise InputError(
-            f"No image in {self.image_tree.spelled or '.'} has a label file. For {image}, {tried} was looked for, "
-            "and then a file of that name in any folder."
+            f"No image in {self.image_tree.spelled or '.'} has a label file. For {image}, {tried} was looked "
+            "for, and then a file of that name in any folder."
         )
 
 

@@ -123,8 +123,8 @@ def _choose(tree: Tree, configs: Sequence[Config]) -> CardFiles:
     words = {word: pattern for pattern, word in chosen[0].patterns}
     if len(words) > 1 and (odd := [word for word in words if not split_in(word, loosely=True)]):
         raise InputError(
-            f"The card in {tree.spelled} has a split {odd[0]!r}, which is not train, validation or test. Give "
-            f"the files to read as --input_path, such as {_glob_for(tree, next(iter(words.values())))}."
+            f"The card in {tree.spelled} has a split {odd[0]!r}, which is not train, validation or test. "
+            f"Give the files to read as --input_path, such as {_glob_for(tree, next(iter(words.values())))}."
         )
     return CardFiles(chosen[0], tuple(config for config in configs if config is not chosen[0]))
 

@@ -29,7 +29,8 @@ DATA = re.compile(
     re.I | re.S,
 )
 _NO_CLASS = re.compile(
-    r"(jpe?g|png|all|raw)?[ _-]?(images?|imgs?)([ _-]?(part)?[ _-]?\d+)?|annotations|segmentation(class|object)"
+    r"(jpe?g|png|all|raw)?[ _-]?(images?|imgs?)([ _-]?(part)?[ _-]?\d+)?"
+    r"|annotations|segmentation(class|object)"
     r"|0\d{4,}|(shard|part)[ _-]?\d+",
     re.I,
 )

@@ -14,7 +14,7 @@ _FOR_ONE_RUN = ("fresh", "overwrite", "edits")
 
 
 def started_in(dataset: Dataset) -> str | None:
-    """Where the job's relative paths start. Formats 1 and 2 tell that only through a relative --output_path."""
+    """Where the job's relative paths start. Formats 1 and 2 tell that only through --output_path."""
     summary, here = dataset.summary, storage.absolute(".")
     given = str(summary.settings.get("input_path", "/"))
     if summary.format_version > 2 or os.path.isabs(given) or has_scheme(given):

@@ -1,4 +1,4 @@
-"""The findings as questions to accept or dismiss. They are about images, each of which may be several rows."""
+"""The findings as questions to accept or dismiss. They are about images, which may be several rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -35,7 +35,7 @@ class Group:
 
 
 def _best_first(rows: Sequence[int], entries: Sequence[Entry], damaged: Collection[int]) -> list[int]:
-    """One that is evaluated on; then the largest, one with no crop or watermark, the sharpest, and the least compressed."""
+    """One that is evaluated on; then by size, lack of a crop or watermark, sharpness and compression."""
     rows = sorted(rows, key=lambda row: (_HELD_OUT_FIRST.index(entries[row].split), entries[row].uri))
     images = {row: image for row in rows if (image := entries[row].image)}
     if not images:

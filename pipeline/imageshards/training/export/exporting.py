@@ -85,7 +85,7 @@ def export(trained: Trained, model: Model, target: str, pictures: Iterable[Pictu
             cause = (
                 ""
                 if model.precision == "float32"
-                else f" It is in float32, and the head was trained on {model.precision}: train on a data set in float32."
+                else f" It is in float32, and the head learnt {model.precision}: train on float32 embeddings."
             )
             raise JobError(
                 f"The converted model differs from predict by up to {agreement.largest_difference:.3g}, so "

@@ -24,8 +24,9 @@ class Network:
     def __init__(self, trained: Trained, model: Model) -> None:
         if is_onnx(model.source):
             raise InputError(
-                f"{model.source} is an ONNX model, and export starts from a TensorFlow one. Serve the head with "
-                "imageshards.Predictor, or make the data set with a named model, hf://owner/name or a SavedModel."
+                f"{model.source} is an ONNX model, and export starts from a TensorFlow one. Serve the head "
+                "with imageshards.Predictor, or make the data set with a named model, hf://owner/name or a "
+                "SavedModel."
             )
         self.trained, self.model = trained, model
         self.input = model.input_for(trained.provenance.preprocess)
@@ -78,7 +79,7 @@ def _preparation(wanted: ModelInput) -> dict[str, Any]:
         f"resize its shorter side to {side}"
         if framing.keeps_aspect
         else f"resize all of it to {side}x{side}",
-        f"with a {resampling} filter and {'no antialiasing' if is_classic else 'antialiasing, as Pillow does'}",
+        f"with a {resampling} filter{' and no antialiasing' if is_classic else ', antialiased as in Pillow'}",
         *([f"take the middle {size}x{size}"] if framing.keeps_aspect or side != size else []),
         "and give RGB values from 0 to 255 as uint8.",
     ]
