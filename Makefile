@@ -50,12 +50,12 @@ test-kills: $(DEV)
 	$(BIN)/pytest -m '' tests/job/test_kills.py
 
 # Needs Java 17 and Maven.
-cluster-test: $(DEV) .cluster/.fetched
+cluster-test: $(DEV) .cluster/flink/.fetched .cluster/spark/.fetched
 	$(BIN)/pytest -m cluster -v tests/cluster
 
-.cluster/.fetched: tests/cluster/pom.xml
-	rm -rf .cluster
-	mvn --batch-mode --quiet --file $< dependency:copy-dependencies "-DoutputDirectory=$$PWD/.cluster"
+.cluster/%/.fetched: tests/cluster/%.xml
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies "-DoutputDirectory=$$PWD/$(@D)"
 	@touch $@
 
 lint: $(DEV)

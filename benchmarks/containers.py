@@ -8,20 +8,20 @@ from benchmarks.bench import ROOT, Bench, job
 from benchmarks.measure import print_table
 
 _LAYOUTS = ("parquet of images", "zip", "tar", "tar.gz", "webdataset", "tfrecord", "gzipped tfrecord", "npz")
-_FEW, _MANY = 1600, 16_000
+_FEW, _MANY = 1000, 10_000
 
 
 def containers(bench: Bench) -> None:
     sys.path.append(str(ROOT / "tests"))
     from support import data, inputs
 
-    pictures = [data.encoded(data.picture(n, (64, 64)), "PNG") for n in range(100)]
+    pictures = [data.encoded(data.picture(n, (64, 64))) for n in range(100)]
     start_up, rows = bench.ours(bench.flowers, "--records=image")(1).seconds, []
     for layout in _LAYOUTS:
         costs = []
         for count in (_FEW, _MANY):
             cells = {"label": "a", "caption": "", "patient": 0}
-            items = [{"name": f"{n}.png", "bytes": pictures[n % 100], **cells} for n in range(count)]
+            items = [{"name": f"{n}.jpg", "bytes": pictures[n % 100], **cells} for n in range(count)]
             path = Path(
                 inputs.write_files(bench.scratch / f"{layout}{count}", inputs.LAYOUTS[layout][1](items))
             )

@@ -57,7 +57,7 @@ def _million(prefix: Path, dimension: int = 768) -> None:
 def training(bench: Bench) -> None:
     head, theirs = bench.scratch / "head", bench.scratch / "theirs.json"
     results: dict[str, list[tuple[float, float]]] = {"scikit-learn": [], "imageshards train": []}
-    for seed in range(5):
+    for seed in range(3):
         prefix = _flowers(bench, seed)
         commands = ["-c", _SCIKIT_LEARN, prefix, theirs], ["-m", "imageshards", "train", prefix, head]
         for found, command, file in zip(
@@ -69,7 +69,7 @@ def training(bench: Bench) -> None:
         [name, *"{:.1%}|{:.1f} s".format(*np.mean(found, axis=0)).split("|")]
         for name, found in results.items()
     ]
-    print_table("Inception-v3 on the flowers, the mean of five splits", ["", "accuracy", "time"], rows)
+    print_table("Inception-v3 on the flowers, the mean of three splits", ["", "accuracy", "time"], rows)
 
     _million(bench.scratch / "million")
     cost = run(["-m", "imageshards", "train", bench.scratch / "million", bench.scratch / "large"])

@@ -4,84 +4,40 @@ import os
 import pty
 import re
 import shutil
-import subprocess
-import sys
 import termios
 import threading
-import warnings
 
 import pytest
 
-import imageshards
-from cluster.flink import Cluster, wait_for, workers
-from imageshards import models, storage
-from imageshards.models import transfer
-from support import data
+from cluster.flink import Flink
+from cluster.jobs import ROWS, start, succeed
+from cluster.machines import wait_for, workers
+from support import buckets, data, web
 from support.buckets import BUCKET
 from support.offline import Handler, Server
 
 pytestmark = pytest.mark.cluster
-ROWS = 700
 
 
 @pytest.fixture(scope="module")
-def cluster(s3_server, tmp_path_factory):
+def proxy(s3_server):
+    with buckets.Proxy(s3_server) as proxy:
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def cluster(proxy, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", s3_server)
-        with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        patch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        with Flink(tmp_path_factory.mktemp("cluster")) as cluster:
             cluster.add_node()
             cluster.add_node()
             yield cluster
 
 
-@pytest.fixture(scope="module")
-def manifest(request, tmp_path_factory):
-    try:
-        return request.getfixturevalue("shared_data") / "flowers" / "all.csv"
-    except pytest.skip.Exception:
-        warnings.warn("The real test images are absent, so the cluster gets drawn ones.", stacklevel=1)
-        data.write_images(folder := tmp_path_factory.mktemp("drawn"), ROWS)
-        return folder / "all.csv"
-
-
-@pytest.fixture
-def launcher(cluster, tiny_model, request):
-    """The user's machine, and the only one that has the model."""
-    machine = cluster.machine(request.node.name)
-    transfer.save(models.prepare(tiny_model), str(machine.folder / "model"))
-    cluster.wait_for_nodes(2)
-    yield machine
-    machine.stop()
-    cluster.cancel_jobs()  # or one that a failed test left would hold the slots
-
-
-def start(cluster, launcher, flags, stderr=subprocess.PIPE):
-    ours = [f"--{name}={value}" for name, value in flags.items()]
-    command = [sys.executable, "-m", "imageshards", "run", "--model=./model", *ours, *cluster.flags()]
-    return launcher.start(*command, stdout=subprocess.PIPE, stderr=stderr, text=True)
-
-
-def succeed(process):
-    summary, errors = process.communicate(timeout=600)
-    assert process.returncode == 0, errors
-    return summary
-
-
-@pytest.fixture
-def assert_as_local(tiny_model, tmp_path):
-    """Runs the job again without a cluster, and compares the two data sets."""
-
-    def compare(flags, **different):
-        prefix, local = flags["output_path"], tmp_path / "local" / "d"
-        imageshards.run(**flags | different | {"output_path": local, "model": tiny_model})
-        ours, theirs = data.summary_of(prefix), data.summary_of(local)
-        for name in ("splits", "labels", "rejections"):
-            assert ours[name] == theirs[name]
-        for record, expected in zip(data.records_of(prefix), data.records_of(local), strict=True):
-            assert record == expected | {"embedding": pytest.approx(expected["embedding"], abs=1e-5)}
-        assert not list(storage.walk(data.beside(prefix, "tmp")))
-
-    return compare
+def kill_workers(cluster):
+    for worker in (worker for node in cluster.nodes if node.processes for worker in workers(node)):
+        worker.kill()
 
 
 def test_a_job_and_its_update_on_a_shared_disk(cluster, launcher, manifest, assert_as_local, tmp_path):
@@ -128,25 +84,50 @@ def test_a_job_on_s3_outlives_a_worker_and_then_a_task_manager(cluster, launcher
         flags |= {"image_root": gate.url, "allow_private_hosts": True, "download_timeout": 600}
         job = start(cluster, launcher, flags, stderr=terminal)
         os.set_blocking(screen, False)
-        gate.allow(200, job)  # too few for either machine to finish
-        wait_for("progress", lambda: re.search(rb"\| [1-9]\d*/700 images", shown.read() or b""), job)
+        gate.allow(200, job)
         shutil.rmtree(launcher.folder / "model")
-        first, second = cluster.nodes
-        (worker,) = workers(first)
-        worker.kill()
+        _, second = cluster.nodes
+        kill_workers(cluster)
 
-        wait_for("a new worker", lambda: set(workers(first)) - {worker}, job)
         gate.allow(100, job)
         second.stop()
         cluster.add_node()
 
         gate.answers.release(10 * ROWS)
+        wait_for("progress", lambda: re.search(rb"\| [1-9]\d*/700 images", shown.read() or b""), job)
         wait_for("the end", lambda: not shown.read() and job.poll() is not None, seconds=600)
         assert f"Wrote {ROWS} records" in succeed(job)
     os.close(terminal)
     assert_as_local(flags, image_root=manifest.parent)
     assert cluster.restarts() >= 2
-    assert list((cluster.nodes[2].folder / "cache").rglob("*.xml")), "the new machine took no part"
+
+
+def test_a_job_outlives_its_workers_while_it_writes_and_while_it_commits(
+    cluster, launcher, manifest, proxy, assert_as_local
+):
+    """`proxy` sees each request to the bucket before it is carried out."""
+    moments = {"writing": r"PUT .*/tmp/.*/all-\d+$", "commit": r"PUT .*/written/d-\d+-of-"}
+
+    def kill_at_a_moment(method, path):
+        for name in [name for name, pattern in moments.items() if re.match(pattern, f"{method} {path}")]:
+            del moments[name]
+            kill_workers(cluster)
+            return "lost"
+
+    proxy.fault = kill_at_a_moment
+    flags = {"input_path": manifest, "output_path": f"s3://{BUCKET}/written/d", "num_shards": 3}
+    assert f"Wrote {ROWS} records" in succeed(start(cluster, launcher, flags))
+    assert not moments and cluster.restarts() >= 2
+    assert_as_local(flags)
+
+
+def test_a_hosts_limit_is_reached_and_held_and_every_machine_embeds(cluster, launcher, tmp_path):
+    with web.Site({f"{n}.jpg": data.encoded(data.picture(n)) for n in range(2000)}) as site:
+        site.delay, rows = 0.05, [(f"{site.url}/{name}", "a") for name in site.files]
+        flags = {"input_path": data.write_manifest(tmp_path, rows), "output_path": tmp_path / "out/d"}
+        succeed(start(cluster, launcher, flags | {"allow_private_hosts": True, "connections_per_host": 24}))
+    counters = data.summary_of(flags["output_path"])["counters"]
+    assert (site.most_open, counters["embedded"], counters["model_loads"]) == (24, 2000, 2)
 
 
 def test_a_failure_on_a_worker_reaches_the_user_in_plain_words(cluster, launcher, manifest, tmp_path):

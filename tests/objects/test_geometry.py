@@ -1,8 +1,12 @@
+import io
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image, ImageOps
 
+from imageshards.images import masks
 from imageshards.images.geometry import Placement
 
 SIDE = st.integers(2, 30)
@@ -41,3 +45,9 @@ def test_points_and_masks_go_where_pillow_puts_the_pixels(case):
         if expected.getbbox()
         else not np.diff(corners, axis=0).all()
     )
+
+
+@given(arrays(bool, st.tuples(st.integers(1, 30), st.integers(1, 30))))
+def test_any_mask_is_the_same_as_a_png(pixels):
+    png = masks.runs_as_png(masks.runs_of_pixels(pixels))
+    assert np.array_equal(Image.open(io.BytesIO(png)), pixels)

@@ -21,6 +21,12 @@ NAMES = {
 }
 
 
+def _mask_file(one: Object, image: StoredImage) -> bytes:
+    if one.counts:
+        return masks.runs_as_png(Runs(image.height, image.width, one.counts))
+    return masks.as_png(np.zeros((image.height, image.width), np.uint8))
+
+
 def _object_features(objects: Sequence[Object], image: StoredImage, spec: RecordSpec) -> Iterator[bytes]:
     assert spec.objects
     size = image.width, image.height
@@ -32,9 +38,7 @@ def _object_features(objects: Sequence[Object], image: StoredImage, spec: Record
     yield integers(f"{OBJECT}is_crowd", tuple([int(one.crowd) for one in objects]))
     yield integers(f"{OBJECT}difficult", tuple([int(one.difficult) for one in objects]))
     if spec.objects.masks:
-        empty = np.zeros(size[::-1], np.uint8)
-        pixels = (masks.pixels_of(Runs(*size[::-1], o.counts)) if o.counts else empty for o in objects)
-        yield strings(f"{OBJECT}mask", *map(masks.as_png, pixels))
+        yield strings(f"{OBJECT}mask", *(_mask_file(one, image) for one in objects))
     if spec.objects.keypoints:
         x, y, visibility = np.reshape([padded_keypoints(one, spec.objects) for one in objects], (-1, 3)).T
         yield floats(f"{OBJECT}keypoint/x", x / image.width) + floats(f"{OBJECT}keypoint/y", y / image.height)

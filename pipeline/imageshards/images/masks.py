@@ -72,10 +72,24 @@ def box_of(runs: Runs) -> Corners:
 
 
 def as_png(pixels: np.ndarray) -> bytes:
+    return _png(pixels, pixels.shape, 0, 0)
+
+
+def runs_as_png(runs: Runs) -> bytes:
+    """Of 0 and 1. Only its box is decoded, since most objects are a small part of their image."""
+    left, top, right, bottom = map(int, box_of(runs))
+    lengths = _lengths(runs.counts)
+    lengths[0] -= left * runs.height
+    lengths[-1] -= (runs.width - right) * runs.height
+    columns = np.repeat(np.arange(len(lengths), dtype=np.uint8) % 2, lengths).reshape(-1, runs.height)
+    return _png(columns[:, top:bottom].T, runs[:2], left, top)
+
+
+def _png(part: np.ndarray, shape: tuple[int, ...], left: int, top: int) -> bytes:
     """8-bit grey, the one kind that TensorFlow leaves as it is. Pillow's filters take ten times as long."""
-    height, width = pixels.shape
+    height, width = shape
     lines = np.zeros((height, width + 1), np.uint8)  # each starts with its filter, which is none
-    lines[:, 1:] = pixels
+    lines[top:, 1 + left :][: part.shape[0], : part.shape[1]] = part
     chunks = (
         b"IHDR" + struct.pack(">IIB4x", width, height, 8),
         b"IDAT" + isal_zlib.compress(lines, 1),

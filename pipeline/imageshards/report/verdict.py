@@ -99,9 +99,7 @@ def _contents(found: Findings) -> Iterator[Line]:
         text = f"{counted(len(found.in_doubt), 'rotated image')} may be annotated in the other frame."
         yield Line("check", "in_doubt", text)
     if decisions := sum(found.dataset.summary.edits.get(action, 0) for action in ACTIONS):
-        yield Line(
-            "note", "method", f"What {counted(decisions, 'earlier decision')} settled is not asked again."
-        )
+        yield Line("note", "method", f"Not asked again: {counted(decisions, 'earlier decision')}.")
 
 
 def _classifier(found: Findings) -> Iterator[Line]:

@@ -1,4 +1,4 @@
-<!-- Flink, and Beam's job server for it. `make cluster-test` copies them into .cluster/. -->
+<!-- Flink, and Beam's job server for it. `make cluster-test` copies them into .cluster/flink/. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>imageshards</groupId>

@@ -1,0 +1,43 @@
+<!-- Spark, and Beam's job server for it. `make cluster-test` copies them into .cluster/spark/. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>imageshards</groupId>
+  <artifactId>test-spark</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencyManagement>
+    <dependencies>
+      <!-- Spark's module for Scala refuses any other Jackson than its own. -->
+      <dependency>
+        <groupId>com.fasterxml.jackson</groupId>
+        <artifactId>jackson-bom</artifactId>
+        <version>2.15.4</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-core_2.12</artifactId>
+      <version>3.5.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-streaming_2.12</artifactId>
+      <version>3.5.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.beam</groupId>
+      <artifactId>beam-runners-spark-3</artifactId>
+      <version>2.77.0</version>
+      <exclusions>
+        <exclusion><groupId>io.grpc</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.google.api.grpc</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.google.cloud</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.google.cloud.opentelemetry</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
+  </dependencies>
+</project>
