@@ -270,7 +270,7 @@ STRAYS = {
     "stray.json": b'{"a": 1}',
     "stray.xml": b"<notes/>",
     "stray.yaml": b"a: 1\n",
-    "stray.pdf": b"%PDF",
+    "stray.b.pdf": b"%PDF",
     "stray.parquet": parquet([{"image": C, "label": "ash"}]),
     "stray.tfrecord": tfrecord([{"image": C, "label": "ash"}]),
     "stray.zip": zipped({"ash/c.jpg": C}),

@@ -128,10 +128,25 @@ def _review_objects(
     yield _with_objects_decided(photo, crops) if crops else photo
 
 
+def _is_new(decisions: Sequence[Decision]) -> bool:
+    """Only a job notes a file's version."""
+    return any(one.line and not one.version for one in decisions)
+
+
 def _review_photos(
     items: Iterable[Item], decided: dict[str, list[Decision]], images: Identifier
 ) -> Iterator[Item | Decision]:
+    new = {
+        key.partition(OBJECT_MARK)[0]: key
+        for key, some in decided.items()
+        if OBJECT_MARK in key and _is_new(some)
+    }
     for item in items:
+        if new and item.is_carried and (key := new.get(key_of(item.row.uri))):
+            raise InputError(
+                f"--edits names {key}, and with --append the input must then hold that photo's annotations. "
+                "Add them, or run the job on the whole input."
+            )
         yield from _review_objects(item, decided, images) if decided and item.row.annotation else [item]
 
 

@@ -1,0 +1,49 @@
+"""Data sets as format version 3 wrote them. Never write them anew: every later release must open them.
+
+Each has two photos with objects, one of which a decision drops. Version 2 appended a third photo.
+"""
+
+from pathlib import Path
+
+import pytest
+
+import imageshards
+from imageshards.cli.main import main
+from imageshards.readers.dataset import Dataset
+from support import annotated, buckets, pets
+from support.inputs import write_files
+
+FOLDER = Path(__file__).with_name("format_3")
+
+
+def classes(prefix, version=None):
+    dataset = Dataset.open(prefix, version)
+    records = [record for shard in dataset.summary.shards for record in dataset.records(shard)]
+    assert all(
+        r.objects[0].box == pytest.approx((10, 5, 30, 15)) and r.objects[0].area == 200 for r in records
+    )
+    return {Path(record.uri).name: [one.category for one in record.objects] for record in records}
+
+
+def test_every_version_is_read_whole(output_format):
+    prefix = f"{FOLDER}/{output_format}/drawn"
+    assert main(["verify", prefix]) == 0
+    assert classes(prefix, 1) == {"0.jpg": [0], "1.jpg": [0, 1]}
+    assert classes(prefix) == {"0.jpg": [0], "1.jpg": [0, 1], "2.jpg": [0, 1]}
+
+
+def test_an_update_applies_its_decisions_and_reuses_its_images(bucket):
+    photos, home = (
+        [annotated.photo(n, annotated.PHOTO.boxes) for n in range(2)],
+        f"gs://{buckets.BUCKET}/format_3/in",
+    )
+    prefix = pets.copied(f"{FOLDER}/tfrecord/drawn", bucket)
+    dataset = Dataset.open(prefix)
+    stored = {
+        Path(r.uri).name: r.image.data for shard in dataset.summary.shards for r in dataset.records(shard)
+    }
+    photos = [one._replace(content=stored[one.name]) for one in photos]
+    write_files(home, annotated.coco(photos, segmentation=[[10, 5, 30, 5, 30, 15, 10, 15]]))
+    summary = imageshards.run(input_path=home, output_path=prefix)
+    assert (summary.version, summary.counters["reused"]) == (3, 2)
+    assert classes(prefix) == {"0.jpg": [0], "1.jpg": [0, 1]}
