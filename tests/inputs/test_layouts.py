@@ -305,3 +305,11 @@ def test_a_stray_file_is_read_named_or_refused_and_changes_no_other_row(tmp_path
     assert [content(row) for row in rows if "stray." not in repr(row)] == list(map(content, clean))
     told = repr([rows, counts.skipped_names, counts.warnings])
     assert [name for name in names if name not in told] == []
+
+
+def test_preview_says_when_the_first_images_are_not_there(tmp_path, capsys):
+    assert (
+        main(["preview", "--input_path", write_files(tmp_path, {"m.csv": b"a.jpg,oak\n", "images/a.jpg": A})])
+        == 0
+    )
+    assert "1 of the first 1 images are not there" in capsys.readouterr().out

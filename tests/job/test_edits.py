@@ -55,6 +55,18 @@ def test_decisions_last_follow_a_moved_image_go_stale_and_can_be_forgotten(run, 
     assert set(labels(tmp_path).values()) == {"cat"} and run(tmp_path, **IMAGE).records == 4
 
 
+@pytest.mark.parametrize("append", [False, True])
+def test_decisions_hold_when_the_same_files_are_named_by_another_path(run, tmp_path, append):
+    data.write_images(tmp_path, 3, labels=("cat",))
+    given = write_edits(tmp_path, ("images/0.jpg", "drop"), ("images/1.jpg", "label", "dog"))
+    run(tmp_path, edits=given, **IMAGE)
+    data.write_manifest(tmp_path, [(f"{tmp_path}/images/{n}.jpg", "cat") for n in range(3)])
+    for flags in ({}, {"edits": given}):
+        summary = run(tmp_path, append=append, **flags, **IMAGE)
+        assert labels(tmp_path) == {"1.jpg": "dog", "2.jpg": "cat"}
+        assert summary.edits == {"drop": 1, "label": 1}
+
+
 def test_later_files_add_to_earlier_ones_also_when_appending(run, folder):
     data.write_images(folder, 5, labels=("cat",))
     data.write_manifest(folder, [(f"images/{n}.jpg", "cat") for n in range(4)])

@@ -87,8 +87,10 @@ def test_a_box_over_the_border_is_clipped_and_one_outside_is_listed(convert):
 
 def test_reversed_corners_are_sorted_and_empty_boxes_dropped_unless_many_are(convert):
     assert boxes_of(convert(annotated.voc(turned([("cat", (29, 5, 11, 15))])))[1]) == [BOX]
-    dataset, records = convert(annotated.coco(turned([("cat", (5, 5, 5, 14))])))
-    assert (boxes_of(records), dataset.summary.objects["dropped"]) == ([], {"empty": 8})
+    dataset, records = convert(annotated.coco(turned([("cat", (5, 5, 5, 14)), ("cat", BOX)])))
+    assert (boxes_of(records), dataset.summary.objects["dropped"]) == ([BOX], {"empty": 8})
+    with pytest.raises(imageshards.JobError, match="Of 1 objects, 1 are"):
+        convert(annotated.coco([annotated.photo(0, [("cat", (5, 5, 5, 14))])]))
     with pytest.raises(imageshards.JobError, match="another convention"):
         convert(annotated.voc(turned([("cat", (30, 15, 20, 10))] * 2)))
 
@@ -204,3 +206,54 @@ def test_a_changed_box_reads_no_image_and_edits_and_additions_hold(convert, tmp_
         "1.jpg": [0],
         "2.jpg": [0, 1],
     }
+
+
+def test_roboflows_masks_lie_beside_their_images(convert):
+    mask = data.encoded(Image.new("L", (100, 40), 2), "PNG")
+    files = {
+        "a.jpg": annotated.PHOTO.content,
+        "a_mask.png": mask,
+        "_classes.csv": b"Pixel Value, Class\n0, background\n2, road\n",
+    }
+    dataset, records = convert(
+        {
+            f"{split}/{split}{name}".replace(f"{split}_c", "_c"): content
+            for split in ("train", "test")
+            for name, content in files.items()
+        }
+    )
+    assert (dataset.summary.labels, len(dataset.summary.splits)) == (["background", "", "road"], 2)
+    assert {name: Image.open(io.BytesIO(r.mask.data)).getextrema() for name, r in records.items()} == {
+        "traina.jpg": (2, 2),
+        "testa.jpg": (2, 2),
+    }
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [("x1,y1,x2,y2", "10,5,30,15"), ("x_min,y_min,width,height", "10,5,20,10"), ("x,y,w,h", "")],
+)
+def test_a_csv_with_other_names_for_its_boxes_is_no_list_of_labels(convert, columns, cells):
+    text = f"image_name,label_name,{columns}\n" + "".join(
+        f"0.jpg,{name},{cells}\n" for name in ("cat", "dog")
+    )
+    files = {"boxes.csv": text.encode(), "images/0.jpg": annotated.PHOTO.content}
+    if cells:
+        assert np.allclose([one.box for one in convert(files)[1]["0.jpg"].objects], [BOX, BOX])
+    else:
+        with pytest.raises(imageshards.InputError, match="a centre and a size"):
+            convert(files)
+
+
+def test_labelmes_flags_are_labels(convert):
+    files = annotated.labelme([annotated.photo(0, [])])
+    files["0.json"] = json.dumps(
+        json.loads(files["0.json"]) | {"flags": {"__ignore__": False, "cat": True}}
+    ).encode()
+    dataset, records = convert(files, records="image")
+    assert (dataset.names(records["0.jpg"].label_ids), dataset.summary.objects) == (["cat"], None)
+
+
+def test_copies_with_drawn_boxes_are_not_the_images(convert):
+    _, records = convert(annotated.voc([annotated.PHOTO]) | {"AnnotationsVisualization/0.jpg": b"drawn"})
+    assert "/JPEGImages/" in records["0.jpg"].uri

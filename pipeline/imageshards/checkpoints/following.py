@@ -8,7 +8,7 @@ from more_itertools import map_reduce
 
 from imageshards import storage
 from imageshards.checkpoints.identity import Identifier, Identity
-from imageshards.checkpoints.review import REPLACED, applied
+from imageshards.checkpoints.review import REPLACED, applied, moved_to, place_of
 from imageshards.dataset.census import is_plain_file
 from imageshards.dataset.edits import APPLIED, DROP, Decision, key_of
 from imageshards.item import Checkpoint, Item
@@ -87,9 +87,8 @@ def _follow_one_image(
         if decision:
             followed.add(id(decision))
             rows[key] = list(applied(decision, rows[key]))
-            first = decision.decided_as or decision.uri
-            moved = replace(decision, uri=rows[key][0].row.uri, state=APPLIED, version=now.version)
-            yield replace(moved, decided_as=first if key_of(first) != key else "")
+            moved = moved_to(decision, rows[key][0].row.uri)
+            yield replace(moved, state=APPLIED, version=now.version, location=place_of(rows[key][0]))
     yield from (item for some in rows.values() for item in some)
     yield from (one for one in decisions if id(one) not in followed and one.state != REPLACED)
 

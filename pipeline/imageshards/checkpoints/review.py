@@ -7,7 +7,7 @@ from more_itertools import map_reduce
 
 from imageshards.checkpoints.identity import Identifier, Identity
 from imageshards.columns import MODEL_LABELLED
-from imageshards.dataset.edits import APPLIED, DROP, LABEL, STALE, Decision, key_of
+from imageshards.dataset.edits import APPLIED, DROP, LABEL, STALE, Decision, as_written, key_of
 from imageshards.errors import InputError
 from imageshards.inputs.annotated.base import labels_of
 from imageshards.inputs.crops import crop_row
@@ -20,11 +20,36 @@ ECHO = "echo"  # a copy under the URI at which it was first made, so that its fi
 REPLACED = "replaced"  # another was made for the image that has its URI now. It lasts if its own is found
 
 
-def with_echoes(stored: Iterable[Decision]) -> Iterator[Decision]:
-    for decision in stored:
+def with_echoes(decisions: Iterable[Decision]) -> Iterator[Decision]:
+    for decision in decisions:
         yield decision
-        if decision.decided_as:
+        if decision.decided_as and not decision.line:
             yield replace(decision, uri=decision.decided_as, state=ECHO)
+
+
+def place_of(item: Item) -> str:
+    """Of an object, its photo's."""
+    return as_written(item.row.location).partition(OBJECT_MARK)[0]
+
+
+def moved_to(decision: Decision, uri: str) -> Decision:
+    first = decision.decided_as or decision.uri
+    return replace(decision, uri=uri, decided_as=first if key_of(first) != key_of(uri) else "")
+
+
+def respelled(decisions: Iterable[Decision], rows: Iterable[tuple[str, str]]) -> Iterator[Decision]:
+    """Under the URIs that their files have now, as when a folder is given by another path.
+
+    `rows` has the place and the URI of each row. Of a URI that names an object, the photo's part counts.
+    """
+    uris = map_reduce(rows, lambda row: row[0], lambda row: row[1].partition(OBJECT_MARK)[0])
+    for decision in decisions:
+        photo, mark, number = decision.uri.partition(OBJECT_MARK)
+        now = uris.get(decision.location) if decision.location else None
+        if now and key_of(photo) not in map(key_of, now):
+            yield moved_to(decision, min(now) + mark + number)
+        else:
+            yield decision
 
 
 def _is_evaluated(item: Item) -> bool:
@@ -50,9 +75,9 @@ def applied(decision: Decision, items: Sequence[Item]) -> Iterator[Item]:
     for number, item in enumerate(ordered):
         item = item.with_(action=decision.action)
         if decision.action == DROP:
-            yield item.rejected(EXCLUDED, "--edits drops it")
+            yield item.rejected(EXCLUDED, "dropped by --edits")
         elif decision.drops_repeats and number and not _is_evaluated(item):
-            yield item.rejected(EXCLUDED, "--edits drops the repeats of its image")
+            yield item.rejected(EXCLUDED, "a repeat of its image, dropped by --edits")
         else:
             yield _relabelled(item, decision) if decision.action == LABEL else item
 
@@ -84,7 +109,8 @@ def _settle(decisions: Sequence[Decision], items: Sequence[Item], now: Identity)
         (one for one in decisions if not (one.digest and now.digest) or one.digest == now.digest), None
     )
     if holding:
-        yield replace(holding, state=APPLIED, **(now._asdict() if now.digest else {}))
+        found = now._asdict() if now.digest else {}
+        yield replace(holding, state=APPLIED, location=place_of(items[0]), **found)
     yield from applied(holding, items) if holding else items
     for one in decisions:
         if one is not holding and one.digest and one.digest != now.digest:
@@ -98,7 +124,7 @@ def _with_objects_decided(photo: Item, crops: dict[int, Item]) -> Item:
     shapes = list(annotation.shapes)
     for number, crop in crops.items():
         if crop.rejection or not crop.row.labels:
-            shapes[number] = shapes[number]._replace(fault="--edits drops it")
+            shapes[number] = shapes[number]._replace(fault="dropped by --edits")
         else:
             shapes[number] = shapes[number]._replace(label=crop.row.labels[0])
             columns |= dict(crop.row.columns)

@@ -71,7 +71,7 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
     if found["unknown_labels"]:
         yield f"unknown   not in the dictionary: {_some(found['unknown_labels'])}"
     yield f"splits    {', '.join(f'{name} ({n:,})' for name, n in found['splits'].items()) or 'none'}"
-    skipped = [path.rpartition("/")[2] for path in found["skipped"]] + found["skipped_lines"]
+    skipped = ["/".join(path.split("/")[-2:]) for path in found["skipped"]] + found["skipped_lines"]
     yield f"skipped   {_some(skipped) or 'nothing'}"
     yield from (f"rejected  {why}: {example}" for why, example in found["rejected"].items())
     yield "\nFirst rows"

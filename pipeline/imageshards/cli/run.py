@@ -79,7 +79,8 @@ def describe(summary: Summary, prefix: Prefix, seconds: float, config: str | Non
     if summary.targets:
         yield f"  targets    {', '.join(summary.targets)}"
     if summary.edits:
-        yield f"  edits      {_most(summary.edits)}: kept in {prefix.beside('edits.csv')}"
+        states = {"on images not read this time" if k == "absent" else k: n for k, n in summary.edits.items()}
+        yield f"  edits      {_most(states)}: kept in {prefix.beside('edits.csv')}"
     if summary.unknown_labels:
         yield f"  unknown    not in the dictionary, so dropped: {_most(summary.unknown_labels, quote=True)}"
     if summary.rejected:

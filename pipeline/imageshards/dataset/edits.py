@@ -33,6 +33,7 @@ COLUMNS = (
     "digest",
     "version",
     "decided_as",
+    "location",
 )
 HEADER = (",".join(COLUMNS) + "\n").encode()
 APPLIED, STALE, ABSENT = "applied", "stale", "absent"
@@ -53,6 +54,7 @@ class Decision:
     digest: str | None = None
     version: str = ""  # of the file that had this digest, which spares reading it again
     decided_as: str = ""  # its first URI, if the image has moved since
+    location: str = ""  # where its image was last found, however the URI is spelled
     line: int = 0  # in the file that this run was given
     state: str = ABSENT
 
@@ -115,6 +117,7 @@ def _decision(row: Cells, header: list[str], path: str, is_given: bool) -> Decis
         cells.get("digest"),
         cells.get("version", "") if cells.get("digest") else "",
         cells.get("decided_as", ""),
+        cells.get("location", ""),
         row.line if is_given else 0,
     )
 
@@ -137,8 +140,8 @@ def csv_lines(decisions: Iterable[Decision]) -> bytes:
     for one in sorted(decisions, key=lambda one: (as_written(one.uri), one.digest or "")):
         label = label_cell(one.labels) if one.action == LABEL else ""
         marks = "true" * one.model_labelled, DROP * one.drops_repeats, one.about
-        cells = as_written(one.uri), one.action, label, *marks, one.digest or "", one.version, one.decided_as
-        writer.writerow(map(_escaped, cells))
+        image = one.digest or "", one.version, one.decided_as, one.location
+        writer.writerow(map(_escaped, (as_written(one.uri), one.action, label, *marks, *image)))
     return text.getvalue().encode(errors="backslashreplace")
 
 

@@ -47,7 +47,9 @@ def _warnings(
     warnings = []
     if (gone := changes["removed"] - changes[RENAMED]) > _MANY_REMOVED * previous.records:
         is_meant = gone <= sum(summary.rejections.get(reason, 0) for reason in LEFT_OUT)
-        hint = "" if is_meant else "If the input holds only additions, it needs --append. "
+        hint = (
+            "" if is_meant else "If the input held only additions, take that back first, then use --append. "
+        )
         warnings.append(
             f"This run removed {gone:,} of {counted(previous.records, 'record')}. {hint}{way_back}"
         )

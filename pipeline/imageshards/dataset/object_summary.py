@@ -18,7 +18,8 @@ def failure(counts: ObjectCounts, max_ratio: float, listed_in: str) -> str | Non
     if unknown and unknown == seen > _ALWAYS_TOLERATED:
         return f"No object has a label that is in the dictionary. They are listed in {listed_in}."
     dropped, suspect = sum(counts.dropped[reason] for reason in _FAULTS), counts.noted["suspect"]
-    if dropped + suspect <= max(_ALWAYS_TOLERATED, max_ratio * seen):
+    is_all = 0 < dropped == seen and max_ratio < 1
+    if not is_all and dropped + suspect <= max(_ALWAYS_TOLERATED, max_ratio * seen):
         return None
     enough = math.ceil(100 * (dropped + suspect) / seen + 1e-9) / 100
     return (

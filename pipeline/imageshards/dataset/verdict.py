@@ -23,6 +23,7 @@ from imageshards.dataset.versions import shard_id
 from imageshards.dataset.wording import counted
 from imageshards.errors import InputError, JobError
 from imageshards.formats import FORMATS
+from imageshards.inputs.layouts.unread import is_about_the_set
 from imageshards.objects import ObjectCounts
 from imageshards.records import RecordSpec
 from imageshards.rows import SPLITS
@@ -69,7 +70,8 @@ class Verdict:
 def _warnings(counts: Counts) -> Iterator[str]:
     if counts.skipped_files:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.skipped_files.items()))
-        named = ", ".join(path.rpartition("/")[2] for path in sorted(counts.skipped_names)[:3])
+        counted_names = [path for path in sorted(counts.skipped_names) if not is_about_the_set(path)]
+        named = ", ".join(path.rpartition("/")[2] for path in counted_names[:3])
         yield f"Files were skipped: {kinds}" + (f", such as {named}." if named else ".")
     if counts.unchecked:
         hosts = ", ".join(commonest_first(counts.unchecked, 3))

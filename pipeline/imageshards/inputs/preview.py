@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from more_itertools import interleave_longest
 
+from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.inputs.base import ColumnsTaken, Input, Reading
 from imageshards.inputs.tables.ranges import Range
@@ -36,7 +37,12 @@ class Preview:
             self.rows += not isinstance(value, DroppedObject)
         else:
             self.rows += 1
-            self.objects += len(value.annotation.shapes or ()) if value.annotation else 0
+            for shape in (value.annotation and value.annotation.shapes) or ():
+                self.objects += 1
+                if shape.fault:
+                    self.counts.warnings.add(
+                        f"Some objects will be dropped: {shape.fault.partition(':')[0]}."
+                    )
             self.labels.update(value.labels)
             self.splits[split := split_of(value)] += 1
             self.first += [(value, split)] * (len(self.first) < _ROWS_SHOWN)
@@ -55,6 +61,11 @@ def _in_turns(source: Input) -> Reading:
         yield from interleave_longest(*some)
 
 
+def _is_absent(path: str) -> bool:
+    """Only a disk is asked: a bucket may be closed to this machine, and open to the workers."""
+    return not storage.is_shared(path) and not storage.exists(path)
+
+
 def preview(source: Input, split_of: Callable[[Row], str | None]) -> Preview:
     found, deadline = Preview(is_whole=source.starts_at_once()), time.monotonic() + _SECONDS
     for value in _in_turns(source) if found.is_whole else source.sample():
@@ -62,4 +73,10 @@ def preview(source: Input, split_of: Callable[[Row], str | None]) -> Preview:
         if found.rows >= _MOST_ROWS or (found.rows >= 2000 and time.monotonic() > deadline):
             found.is_whole = False
             break
+    files = [row.location for row, _ in found.first if "#" not in row.location]
+    if absent := list(filter(_is_absent, files)):
+        found.counts.warnings.add(
+            f"{len(absent)} of the first {len(files)} images are not there, such as {absent[0]}. "
+            "--image_root says where relative paths start."
+        )
     return found

@@ -9,7 +9,7 @@ from more_itertools import chunked
 
 from imageshards import storage
 from imageshards.checkpoints.identity import Identifier
-from imageshards.checkpoints.review import REPLACED, review, with_echoes
+from imageshards.checkpoints.review import REPLACED, place_of, respelled, review, with_echoes
 from imageshards.dataset import edits
 from imageshards.dataset.edits import APPLIED, Decision, Outcomes, key_of
 from imageshards.dataset.ownership import PreviousRun
@@ -17,7 +17,7 @@ from imageshards.errors import JobError
 from imageshards.item import Item
 from imageshards.objects import OBJECT_MARK
 from imageshards.stages.base import PCollection, Stage, bulky
-from imageshards.stages.blocks import Decisions, Items, KeyBlocks, one_of
+from imageshards.stages.blocks import Block, Decisions, Items, KeyBlocks, one_of
 from imageshards.stages.status import Run
 
 
@@ -31,20 +31,49 @@ def _read(previous: PreviousRun, files: EditFiles, run: Run) -> Iterator[Decisio
     with run.working():
         stored = run.prefix.beside(edits.NAME)
         if storage.exists(stored):
-            yield from map(Decisions, chunked(with_echoes(edits.read_decisions(stored)), 2048))
+            yield from map(Decisions, chunked(edits.read_decisions(stored), 2048))
         elif previous.summary.edits and not files.given:
             raise JobError(f"{stored} is missing. Give a copy as --edits, or go on with --edits none.")
         if files.given:
             yield from map(Decisions, chunked(edits.read_decisions(files.given, True, files.encoding), 2048))
 
 
+@bulky
+class Spellings(Block[tuple[str, str]]):
+    """The place and the URI of some rows."""
+
+
+def _spellings(items: Items) -> Spellings:
+    return Spellings([(place_of(item), item.row.uri) for item in items])
+
+
+def _by_place(value: tuple[str, str] | Decision, images: int) -> tuple[int, int]:
+    return one_of((value.location or value.uri) if isinstance(value, Decision) else value[0], images)
+
+
+def _respell(group: tuple[int, Iterable[Any]]) -> Decisions:
+    blocks = list(group[1])
+    rows = (row for block in blocks if isinstance(block, Spellings) for row in block)
+    decisions = (one for block in blocks if isinstance(block, Decisions) for one in block)
+    return Decisions(list(with_echoes(respelled(decisions, rows))))
+
+
 @dataclass(eq=False)
 class ReadDecisions(Stage[PreviousRun, Decisions]):
+    """Gives them under the URIs that `items` have for their files."""
+
     files: EditFiles
+    items: PCollection[Items]
+    images: PCollection[int]  # about how many there are
     run: Run
 
     def expand(self, previous: PCollection[PreviousRun]) -> PCollection[Decisions]:
-        return previous | "Read" >> beam.FlatMap(_read, self.files, self.run)
+        decisions = previous | "Read" >> beam.FlatMap(_read, self.files, self.run)
+        both = (
+            self.items | beam.Map(_spellings) | "Rows" >> KeyBlocks(_by_place, self.images),
+            decisions | "Decisions" >> KeyBlocks(_by_place, self.images),
+        )
+        return both | beam.Flatten() | beam.GroupByKey() | "Respell" >> beam.Map(_respell)
 
 
 @bulky

@@ -127,7 +127,7 @@ def _apply_earlier_decisions(flow: _Flow, previous: PCollection[PreviousRun], jo
         flow.items = flow.items | RecallSplits(flow.unclaimed, job.splits.seed, flow.census)
     reviewed = lost = followed = None
     if images and job.edits:
-        decisions = previous | ReadDecisions(job.edits, run)
+        decisions = previous | ReadDecisions(job.edits, flow.items, images, run)
         reviewed = flow.items | ApplyEdits(decisions, identifier, not job.appends, images, run)
         flow.items = reviewed | "Reviewed" >> beam.Map(reviewed_items)
         lost = None if job.appends else reviewed | "Lost" >> beam.Map(lost_of)

@@ -27,6 +27,7 @@ MASK_FOLDER = re.compile(
     r"(?i)(?:^|(?<=/))(masks?|labels?|annotations?|gt|ground_?truth|segmentations?|trimaps|panoptic\w*"
     r"|segmentation(class|object)\w*)/"
 )
+DRAWN = re.compile(r"(?i)visuali[sz]ations?/")  # copies of the images, with the annotations drawn on them
 _SAMPLE = 100
 
 
@@ -57,11 +58,12 @@ class Entry:
     """One image, as an annotation file has it."""
 
     names: Sequence[str]  # what the image may be called, the likeliest first
-    annotation: Annotation
+    annotation: Annotation | None  # None in a data set of `labels` alone
     source: str  # the file's name in the tree
     split: str | None = None
     inside: Row | None = None  # the image, if the file also holds it
     is_found: bool = False  # its one name is that of an image in the tree
+    labels: tuple[str, ...] = ()
 
 
 @dataclass
@@ -106,7 +108,7 @@ def grouping() -> Iterator[Groups]:
 
 class _Images:
     def __init__(self, tree: Tree, names: Sequence[str], is_apart: bool) -> None:
-        photos = [name for name in names if not MASK_FOLDER.search(name)] or names
+        photos = [name for name in names if not (MASK_FOLDER.search(name) or DRAWN.search(name))] or names
         self.tree, self._finder, self._is_apart = tree, Finder(photos), is_apart
         self._names, self._folders = set(names), {base_of(folder_of(name)) for name in names}
 
@@ -145,6 +147,7 @@ class Annotated(OneChunk):
     main: tuple[str, ...] = ()  # its annotation files, if they are few
     is_folder: bool = True  # and not one file, beside which anything may lie
     classes: tuple[str, ...] | None = None
+    has_objects: bool = field(default=True, kw_only=True)
 
     def layout_name(self) -> str:
         return self.name
@@ -163,9 +166,12 @@ class Annotated(OneChunk):
         return self.tree.image_root()
 
     def _row(self, entry: Entry, name: str | None, line: int) -> Reading:
-        source, shapes = self.tree.path_of(entry.source), entry.annotation.shapes
+        source, shapes = (
+            self.tree.path_of(entry.source),
+            entry.annotation.shapes if entry.annotation else None,
+        )
         fields: dict[str, Any] = {
-            "labels": labels_of(shapes),
+            "labels": entry.labels or labels_of(shapes),
             "split": entry.split,
             "annotation": entry.annotation,
         }
@@ -208,7 +214,8 @@ class Annotated(OneChunk):
 
     def sample(self) -> Reading:
         files = Files(self.tree.survey, self.image_tree.images, is_sample=True)
-        files.counts.of_objects()  # says that the input has annotations, even if no image is found yet
+        if self.has_objects:
+            files.counts.of_objects()  # says so, even if no image is found yet
         yield files.counts
         yield from islice(self._rows(files), _SAMPLE)
 
@@ -216,7 +223,8 @@ class Annotated(OneChunk):
         names = sorted(self.tree.walk())
         images = sorted(self.image_tree.walk()) if self.tree.settings.image_root else names
         files = Files(names, list(filter(looks_like_image, images)), is_sample=False, used=set(self.main))
-        files.counts.of_objects()
+        if self.has_objects:
+            files.counts.of_objects()
         yield from self._rows(files)
         unread = Unread(self.tree, self.name)
         for name in names if self.is_folder else ():

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -24,6 +24,19 @@ from imageshards.rows import Rejection, Unusable, is_split_word, split_named
 
 NAME = "box_csv"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+# The columns of a box: two corners, or the first corner and a size.
+_TWO_CORNERS = (
+    _CORNERS,
+    ("x1", "y1", "x2", "y2"),
+    ("x0", "y0", "x1", "y1"),
+    ("left", "top", "right", "bottom"),
+)
+_WITH_A_SIZE = tuple(
+    (*start, *size)
+    for start in (_CORNERS[:2], ("x1", "y1"), ("left", "top"))
+    for size in (("w", "h"), ("width", "height"))
+)
+_UNCLEAR = ({"bbox"}, {"box"}, {"x", "y", "w", "h"}, {"x", "y", "width", "height"})
 _NUMBER = r"-?[\d.]+(?:e-\d+)?"
 _AUTOML = re.compile(
     rf"(?m)^(?:\w*,)?[^,]+,[^,]+,{_NUMBER},{_NUMBER},(?:{_NUMBER},{_NUMBER}|,),{_NUMBER},{_NUMBER}(?:,[^,]*,[^,]*)?\s*$"
@@ -31,9 +44,7 @@ _AUTOML = re.compile(
 _RETINANET = re.compile(rf"(?i)[^,]+\.(?:jpe?g|png|bmp|tiff?)(?:,{_NUMBER}){{4}},[^,\d][^,]*")
 _VERTEX = re.compile(r'"bounding_?[bB]ox_?[aA]nnotations"')
 _NO_LABELS = {
-    *_CORNERS,
-    "width",
-    "height",
+    *chain(*_TWO_CORNERS, *_WITH_A_SIZE),
     "source",
     "confidence",
     "score",
@@ -55,6 +66,23 @@ def _header_in(head: str) -> set[str]:
     return set(map(plain, re.split("[,;\t|]", head.partition("\n")[0])))
 
 
+def _box_columns(header: Collection[str]) -> tuple[str, ...] | None:
+    return next((names for names in (*_TWO_CORNERS, *_WITH_A_SIZE) if set(header).issuperset(names)), None)
+
+
+def _has_box_header(head: str, settings: InputSettings) -> bool:
+    """With other names than the usual ones, one row for each image makes it a list of labels."""
+    header = _header_in(head)
+    if header.issuperset(_CORNERS):
+        return True
+    if not (_box_columns(header) or any(map(header.issuperset, _UNCLEAR))):
+        return False
+    rows = [re.split("[,;\t|]", line) for line in head.splitlines()[:SAMPLE_ROWS]]
+    at = [n for n, name in enumerate(map(plain, rows[0])) if names_images(name) or ID_NAME.fullmatch(name)]
+    images = [tuple(row[n] for n in at if n < len(row)) for row in rows[1:]]
+    return settings.input_format == NAME or (bool(at) and len(set(images)) < len(images))
+
+
 def _is_box_table(head: str, settings: InputSettings) -> bool:
     """With flags for its columns, it is a manifest whose boxes are only carried along."""
     if settings.input_format != NAME and (settings.column_flags or settings.label_column == "none"):
@@ -64,7 +92,7 @@ def _is_box_table(head: str, settings: InputSettings) -> bool:
     is_retinanet = bool(lines) and all(
         _RETINANET.fullmatch(line) or line.endswith(",,,,,") for line in lines[:5]
     )
-    return _header_in(head).issuperset(_CORNERS) or has_boxes or is_retinanet or bool(_VERTEX.search(head))
+    return _has_box_header(head, settings) or has_boxes or is_retinanet or bool(_VERTEX.search(head))
 
 
 def _box(label: str, line: int, cells: Sequence[str], crowd: bool = False) -> Shape | None:
@@ -96,6 +124,12 @@ def _column(header: list[str], flag: str, given: str | None, *tests: Callable[[s
 
 def _by_header(header: list[str], settings: InputSettings, names: dict[str, str]) -> Callable[[Cells], Line]:
     at = {plain(name): number for number, name in enumerate(header)}
+    if not (columns := _box_columns(at)):
+        raise InputError(
+            "its boxes may be two corners, a corner and a size, or a centre and a size. Give them the "
+            "columns xmin, ymin, xmax and ymax, or xmin, ymin, w and h. For its labels alone, give "
+            "--input_format manifest."
+        )
     image = _column(header, "uri_column", settings.uri_column, names_images, ID_NAME.fullmatch)
     taken = {*_NO_LABELS, plain(header[image])}
     label = _column(
@@ -105,9 +139,13 @@ def _by_header(header: list[str], settings: InputSettings, names: dict[str, str]
     def line(row: Cells) -> Line:
         crowd = row.at(at.get("isgroupof", at.get("iscrowd"))) == "1"
         shape = _box(
-            names.get(row.at(label), row.at(label)), row.line, [row.at(at[n]) for n in _CORNERS], crowd
+            names.get(row.at(label), row.at(label)), row.line, [row.at(at[n]) for n in columns], crowd
         )
-        declared = shapes.declared_size(row.at(at.get("width")), row.at(at.get("height")))
+        if shape and shape.box and columns in _WITH_A_SIZE:
+            left, top, width, height = shape.box
+            shape = shape._replace(box=(left, top, left + width, top + height))
+        size = row.at(at.get("width")), row.at(at.get("height"))
+        declared = None if "width" in columns else shapes.declared_size(*size)
         return Line(row.at(image), shape, split_named(row.at(at.get("split"))), declared)
 
     return line
@@ -143,7 +181,7 @@ def _lines(tree: Tree, name: str, names: dict[str, str]) -> Iterator[Line | Reje
         ",;\t|", key=head.partition("\n")[0].count
     )
     rows = (row for row in read_cells(texts, delimiter) if row.values)
-    header = next(rows).values if _header_in(head).issuperset(_CORNERS) else []
+    header = next(rows).values if _has_box_header(head, settings) else []
     with naming(file.path):
         read = _by_header(header, settings, names) if header else _without_header
     for row in (row for row in rows if row.values != header):

@@ -14,7 +14,7 @@ from imageshards import storage
 from imageshards.errors import InputError
 from imageshards.images import masks
 from imageshards.images.decode import open_image
-from imageshards.inputs.annotated.base import MASK_FOLDER, Annotated, Entry, Files
+from imageshards.inputs.annotated.base import DRAWN, MASK_FOLDER, Annotated, Entry, Files
 from imageshards.inputs.base import Reading, Wrapped
 from imageshards.inputs.layouts.base import Layout
 from imageshards.inputs.layouts.names import split_in, splits_of, stem
@@ -26,7 +26,15 @@ from imageshards.rows import Rejection, Row, Unusable, split_named
 NAME = "masks"
 _IMAGE_FOLDER = re.compile(r"(?i)(?:^|(?<=/))(images?|imgs?|jpegimages)/")
 _ENDING = re.compile(r"(?i)[_.-](mask|seg|segmentation|label|gt|lab)$")
-_CLASS_LISTS = ("labelmap.txt", "class_names.txt", "classes.txt", "labels.txt")
+_CLASS_LISTS = (
+    "labelmap.txt",
+    "class_names.txt",
+    "classes.txt",
+    "labels.txt",
+    "labelmap.csv",
+    "_classes.csv",
+)
+_BESIDE = re.compile(r"(?i)(.+)[_.-]mask\.\w+")  # as Roboflow names a mask in its image's own folder
 _SAMPLE = 12
 
 
@@ -47,11 +55,18 @@ def listed_splits(tree: Tree, files: Files) -> dict[str, str]:
 
 
 def _class_list(tree: Tree, names: Sequence[str]) -> tuple[str, list[str], list[tuple[int, ...]]]:
-    """Its file, the classes by id, and their colours if it is CVAT's."""
+    """Its file, the classes by id, and their colours if it gives any."""
     name = next((name for name in names if base_of(name) in _CLASS_LISTS and name.count("/") < 2), "")
     lines = [line.strip() for line in (tree.lines(name) if name else ()) if line.strip()[:1] not in ("", "#")]
-    coloured = [re.fullmatch(r"(.+?):(\d+),(\d+),(\d+):.*", line) for line in lines]
+    lines = lines[name.endswith(".csv") :]  # its header
+    numbered = [found for line in lines if (found := re.fullmatch(r"(\d{1,3}),\s*([^,]+)", line))]
+    if numbered and len(numbered) == len(lines):
+        by_id = {int(one[1]): one[2] for one in numbered}
+        return name, [by_id.get(number, "") for number in range(max(by_id) + 1)], []
+    coloured = [re.fullmatch(r"(.+?)[:,](\d+),(\d+),(\d+)(?::.*)?", line) for line in lines]
     if not all(coloured):
+        if name.endswith(".csv"):
+            return "", [], []
         return name, [line for line in lines if line != "__ignore__"], []
     return (
         name,
@@ -80,7 +95,7 @@ class ClassMasks:
         is_binary = len(self.classes) <= 2 and all(_is_black_and_white(tree, name) for name in spread)
         self._kind = MaskFile(None, is_binary and not colours, tuple(colours))
         self.classes = self.classes or ["background", "object"] * self._kind.is_binary
-        files.used.add(listed)
+        files.used.update(name for name in files.names if listed and base_of(name) == base_of(listed))
         files.counts.of_objects().about["mask_classes"] = self.classes
 
     def find(self, image: str) -> MaskFile | None:
@@ -103,10 +118,24 @@ def _own_root(tree: Tree) -> str | None:
     return tree.name_at(storage.absolute(str(root)).rstrip("/") + "/") if root else None
 
 
+def _beside_their_images(names: Sequence[str]) -> list[str]:
+    """None, unless most of the images have one."""
+    images = list(filter(looks_like_image, names))
+    stems = {name.rpartition(".")[0] for name in images}
+    found = [name for name in images if (mask := _BESIDE.fullmatch(name)) and mask[1] in stems]
+    return found if 3 * len(found) > len(images) else []
+
+
 def _masks_among(tree: Tree, names: Sequence[str]) -> list[str]:
+    if found := _beside_their_images(names):
+        return found
     root = _own_root(tree)
     chosen = (n for n in names if (n.startswith(root) if root else MASK_FOLDER.search(n)))
-    return [name for name in chosen if looks_like_image(name) and "SegmentationObject" not in name]
+    return [
+        name
+        for name in chosen
+        if looks_like_image(name) and not (DRAWN.search(name) or "SegmentationObject" in name)
+    ]
 
 
 @dataclass(frozen=True)
@@ -114,11 +143,17 @@ class Masked(Annotated):
     def entries(self, files: Files) -> Iterator[Entry | Rejection]:
         found = _masks_among(self.tree, files.names)
         pairs, theirs = ClassMasks(self.tree, found, files), set(found)
-        images = [name for name in files.images if name not in theirs and not MASK_FOLDER.search(name)]
+        images = [
+            name
+            for name in files.images
+            if name not in theirs and not (MASK_FOLDER.search(name) or DRAWN.search(name))
+        ]
         paired = {image: pairs.find(image) for image in images}
         folders = sorted({folder_of(image) for image, mask in paired.items() if mask})
         if not folders and not files.is_sample:
-            raise InputError(f"No image in {self.tree.spelled} has a mask of its name, such as {found[:1]}.")
+            raise InputError(
+                f"No image in {self.tree.spelled} has a mask of its name, in a folder such as masks/."
+            )
         listed, by_folder = listed_splits(self.tree, files), splits_of(folders)
         for image, mask in paired.items():
             split = listed.get(stem(image)) or by_folder.get(folder_of(image))
@@ -135,6 +170,8 @@ def _sign(tree: Tree) -> str | None:
         return _own_root(tree)
     if tree.surveyed(".xml") and any("SegmentationClass/" in name for name in tree.images):
         return None  # a VOC tree
+    if beside := _beside_their_images(tree.images):
+        return beside[0]
     stems = {(_IMAGE_FOLDER.sub("", folder_of(n)), stem(n)) for n in tree.images if _IMAGE_FOLDER.search(n)}
     found = (
         n for n in _masks_among(tree, tree.images) if (MASK_FOLDER.sub("", folder_of(n)), _key(n)) in stems

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from imageshards import storage
+from imageshards.errors import InputError
 from imageshards.images import masks
 from imageshards.inputs.annotated import shapes
 from imageshards.inputs.annotated.base import Annotated, Entry, Files, first_with_head, tree_around
@@ -83,12 +84,30 @@ def _shapes(about: dict[str, Any], size: tuple[float, float] | None, counts: Obj
 class LabelMe(Annotated):
     def _entry(self, name: str, about: dict[str, Any], split: str | None, files: Files) -> Entry:
         size = shapes.declared_size(about.get("imageWidth"), about.get("imageHeight"))
-        annotation = Annotation(tuple(_shapes(about, size, files.counts.of_objects())), declared=size)
+        flags = tuple(
+            flag for flag, on in (about.get("flags") or {}).items() if on and flag not in _NO_CLASSES
+        )
+        annotation = None
+        if self.has_objects:
+            annotation = Annotation(tuple(_shapes(about, size, files.counts.of_objects())), declared=size)
+            files.counts.of_objects().not_stored["flag"] += len(flags)
+        elif about["shapes"]:
+            raise InputError(
+                f"{self.tree.path_of(name)} has shapes, and the first files have only flags. Keep the two "
+                "kinds in separate folders."
+            )
         inside = None
         if about.get("imageData") and not self.tree.is_archive:
             row = self.tree.row(name)
             inside = Row(row.uri + INSIDE, row.location + INSIDE, name)
-        return Entry([stem(name), about.get("imagePath") or ""], annotation, name, split, inside)
+        return Entry(
+            [stem(name), about.get("imagePath") or ""],
+            annotation,
+            name,
+            split,
+            inside,
+            labels=() if annotation else flags,
+        )
 
     def entries(self, files: Files) -> Iterator[Entry | Rejection]:
         names = self.main or [name for name in files.names if name.lower().endswith(".json")]
@@ -107,6 +126,14 @@ class LabelMe(Annotated):
                 yield problem.rejection(stem(name), self.tree.path_of(name), 0)
 
 
+def _open(tree: Tree) -> LabelMe:
+    """Files with flags and no shapes give their images labels."""
+    heads = [head for head in map(tree.head, tree.surveyed(".json", most=32)) if _is_labelme(head)]
+    has_flags = any(re.search(r'"flags"\s*:\s*\{[^}]*\btrue\b', head) for head in heads)
+    has_shapes = any(re.search(r'"shapes"\s*:\s*\[\s*\{', head) for head in heads)
+    return LabelMe(NAME, tree, has_objects=has_shapes or not has_flags)
+
+
 def _open_file(file: File, head: str) -> LabelMe | None:
     if not _is_labelme(head):
         return None
@@ -118,4 +145,4 @@ def _sign(tree: Tree) -> str | None:
     return first_with_head(tree, _is_labelme, ".json")
 
 
-LAYOUT = Layout(NAME, _sign, lambda tree: LabelMe(NAME, tree), open_file=_open_file)
+LAYOUT = Layout(NAME, _sign, _open, open_file=_open_file)

@@ -54,7 +54,7 @@ class Finder:
             found = [name for name in found if split_in(folder_of(name)) == (split or "train")] or found
         if len(found) > 1:
             raise InputError(
-                f"{cell!r} in {source} may be {' or '.join(sorted(found)[:3])}. Give that file as "
-                "--input_path, and its images' folder as --image_root."
+                f"{cell!r} in {source} may be {' or '.join(sorted(found)[:3])}. Give the right "
+                "images' folder as --image_root, and if that differs between files, one file as --input_path."
             )
         return found[0] if found else None

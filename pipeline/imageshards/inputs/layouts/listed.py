@@ -79,7 +79,8 @@ class Listed(OneChunk):
                 if name and listed.setdefault(name, table) != table:
                     raise InputError(
                         f"{listed[name]} and {table} in {self.tree.spelled} both list {name}. Give the table "
-                        f"to read, or a glob of tables, as --input_path. {PREVIEW}"
+                        "to read, or a glob of tables, as --input_path, with --image_root if its paths do "
+                        f"not lead to the images. {PREVIEW}"
                     )
                 if not name:
                     if not most:

@@ -103,7 +103,7 @@ class Unread:
         tree = self._tree
         instead = "unpack the archive and give that file" if tree.is_archive else "give it"
         raise InputError(
-            f"{tree.spelled} has {name}, which may hold labels, splits or images, and would go unread. To "
-            f"read it, {instead} as --input_path. To go on without it, give --input_format {self._layout}. "
-            + PREVIEW
+            f"{tree.spelled} has {name}, which may hold labels, splits or images, and would go unread. If "
+            f"it is the input, {instead} as --input_path. To go on without it, give --input_format "
+            f"{self._layout}. " + PREVIEW
         )

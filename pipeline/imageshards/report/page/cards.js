@@ -130,6 +130,7 @@ const listing = (box) => {
     [previous.disabled, next.disabled] = [page === 0, last >= shown.length];
     pager.hidden = shown.length > 0 && shown.length <= size;
     acceptAll.textContent = `Accept all ${counted(sure().length)}${sure().length < shown.length ? " likely" : ""}`;
+    acceptAll.disabled = !sure().length;
     dismissAll.textContent = `Dismiss all ${counted(shown.length)}`;
     if (scrolls) box.scrollIntoView();
   };
