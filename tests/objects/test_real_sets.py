@@ -30,7 +30,7 @@ def by_globox(annotations):
 def assert_same(found, expected, pixels=1.01):
     assert found
     for name, boxes in found.items():
-        others = [(n, c) for n, c in expected.get(name, []) if c[0] != c[2] and c[1] != c[3]]
+        others = expected.get(name, [])
         assert sorted(label for label, _ in boxes) == sorted(label for label, _ in others), name
         for label, box in boxes:
             assert min(np.abs(np.subtract(box, c)).max() for n, c in others if n == label) <= pixels, name

@@ -17,7 +17,7 @@ from imageshards.report.phases import Tracker
 MOST_CAPTIONS = 20_000
 _RIVALS = 2000
 # A caption is doubted if this share of the others fit its image better, and the best of them by this much.
-_SHARE, _MARGIN = 0.1, 0.05
+_SHARE, _MARGIN = 0.1, 0.03
 
 
 @dataclass(frozen=True, slots=True)

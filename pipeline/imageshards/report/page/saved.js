@@ -1,5 +1,5 @@
 // The file of decisions, as dataset/edits.py writes and reads it.
-const COLUMNS = ["image_uri", "action", "label", "model_labelled", "repeats", "about", "digest", "version", "decided_as"];
+const COLUMNS = ["image_uri", "action", "label", "model_labelled", "repeats", "about", "digest", "version", "decided_as", "location"];
 const FORMULA = /^'*[=+\-@\t\r]/;
 
 const cellOf = (text) => {
@@ -16,7 +16,7 @@ const fileOf = (decisions) => {
     .map((one) => {
       const label = one.action === "label" ? labelCell(one.labels) : "";
       const marks = [one.byModel ? "true" : "", one.dropsRepeats ? "drop" : "", one.about];
-      return [one.uri, one.action, label, ...marks, one.digest, one.version ?? "", one.decidedAs ?? ""].map(cellOf);
+      return [one.uri, one.action, label, ...marks, one.digest, one.version ?? "", one.decidedAs ?? "", ""].map(cellOf);
     });
   return [COLUMNS, ...lines].map((cells) => `${cells.join(",")}\n`).join("");
 };
