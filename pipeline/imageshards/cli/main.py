@@ -1,10 +1,12 @@
 """The `imageshards` command."""
 
 import argparse
+import contextlib
+import gc
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from imageshards.cli import terminal
 from imageshards.errors import Error
@@ -57,11 +59,24 @@ def _dispatch(argv: list[str]) -> int:
     return int(module.main(args))
 
 
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A job holds many descriptions of rows, which have no cycles. Searching them would double its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 the job or a check failed, 2 the call or its input is wrong."""
     terminal.set_up()
+    arguments = list(sys.argv[1:] if argv is None else argv)
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with _collecting_seldom() if arguments[:1] == ["run"] else contextlib.nullcontext():
+            return _dispatch(arguments)
     except Error as error:
         terminal.say(f"imageshards: error: {error}", sys.stderr)
         return error.exit_status
