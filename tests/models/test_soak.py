@@ -33,7 +33,9 @@ def test_no_start_under_load_gives_a_wrong_vector(tmp_path, name):
     images = np.random.default_rng(0).integers(0, 256, (8, model.size, model.size, 3), np.uint8)
     engine = models.load_engine(model, "openvino", 1)
     np.savez(
-        tmp_path / "a.npz", images=images, vectors=np.concatenate([engine.embed([one]) for one in images])
+        tmp_path / "a.npz",
+        images=images,
+        vectors=np.concatenate([engine.submit([one]).result() for one in images]),
     )
     engine.close()
     starts = [
