@@ -54,6 +54,7 @@ def test_a_local_job_is_quiet_opens_no_connection_and_needs_no_tensorflow(tmp_pa
     # CI=true would turn OpenVINO's telemetry off by itself.
     environment = {name: value for name, value in os.environ.items() if name != "CI"}
     environment |= {"IMAGESHARDS_MODEL": tiny_model, "HOME": str(tmp_path / "home")}
+    environment["MPLCONFIGDIR"] = str(tmp_path / "plots")  # Keras imports matplotlib where it is installed
     done = watched(*arguments.split(), "--fresh=false", "--split=", cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[0].startswith("Wrote 2 records to 1 shard (")

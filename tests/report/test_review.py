@@ -63,8 +63,8 @@ def test_choices_outlast_a_reload_and_a_saved_file_can_be_loaded(browser, opened
     assert (opened.download(), opened.status) == (saved, status)
     with Opened(browser, faulty.prefix) as elsewhere:
         assert elsewhere.download() != saved
-        elsewhere.load(saved + b"unseen.jpg,drop,,,,,,,\n")
-        assert elsewhere.download() == saved + b"unseen.jpg,drop,,,,,,,\n"
+        elsewhere.load(saved + b"unseen.jpg,drop,,,,,,,,\n")
+        assert elsewhere.download() == saved + b"unseen.jpg,drop,,,,,,,,\n"
         assert elsewhere.finding("duplicates", "same.jpg").get_by_label("Dismiss").is_checked()
         elsewhere.load(b"a,b\n")
         assert "must start with the header" in elsewhere.status
