@@ -6,7 +6,7 @@ import imageshards
 from cluster.jobs import ROWS
 from imageshards import models, storage
 from imageshards.models import transfer
-from support import data
+from support import buckets, data
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +17,12 @@ def manifest(request, tmp_path_factory):
         warnings.warn("The real test images are absent, so the cluster gets drawn ones.", stacklevel=1)
         data.write_images(folder := tmp_path_factory.mktemp("drawn"), ROWS)
         return folder / "all.csv"
+
+
+@pytest.fixture(scope="module")
+def proxy(s3_server):
+    with buckets.Proxy(s3_server) as proxy:
+        yield proxy
 
 
 @pytest.fixture

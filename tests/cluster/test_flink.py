@@ -12,17 +12,11 @@ import pytest
 from cluster.flink import Flink
 from cluster.jobs import ROWS, start, succeed
 from cluster.machines import wait_for, workers
-from support import buckets, data, web
+from support import data, web
 from support.buckets import BUCKET
 from support.offline import Handler, Server
 
 pytestmark = pytest.mark.cluster
-
-
-@pytest.fixture(scope="module")
-def proxy(s3_server):
-    with buckets.Proxy(s3_server) as proxy:
-        yield proxy
 
 
 @pytest.fixture(scope="module")

@@ -13,12 +13,6 @@ pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
-def proxy(s3_server):
-    with buckets.Proxy(s3_server) as proxy:
-        yield proxy
-
-
-@pytest.fixture(scope="module")
 def cluster(proxy, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", proxy.url)

@@ -61,7 +61,7 @@ def _dispatch(argv: list[str]) -> int:
 
 @contextlib.contextmanager
 def _collecting_seldom() -> Iterator[None]:
-    """A job holds many descriptions of rows, which have no cycles. Searching them would double its time."""
+    """A job holds many descriptions of rows, which have no cycles. Searching them often would slow it."""
     usual = gc.get_threshold()
     gc.set_threshold(200_000)
     try:
