@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import downloads, release
-from benchmarks.bench import ROOT, Bench, job
+from benchmarks.bench import INCEPTION, ROOT, Bench, job
 from benchmarks.growth import small_images
 from benchmarks.img2dataset import url_list
 from benchmarks.measure import print_table, run
@@ -30,6 +30,16 @@ def _sides(bench: Bench) -> dict[str, Path]:
     return {bench.against: release.folder(bench.against), "tree": ROOT / "pipeline"}
 
 
+def _model(bench: Bench, source: object) -> str:
+    """The earlier side prepares it, since it may not be able to open a later side's folder."""
+    folder = bench.cache / f"{bench.against}-{Path(str(source)).name}"
+    if not (folder / "imageshards.json").exists():
+        run(
+            ["-m", "imageshards", "model", source, folder], {"PYTHONPATH": str(release.folder(bench.against))}
+        )
+    return str(folder)
+
+
 def _jobs(bench: Bench) -> Iterator[tuple[str, Flags]]:
     data, images = bench.data, {"records": "image"}
     few, more = (str(bench.manifest(bench.flowers, count)) for count in (60, 70))
@@ -37,7 +47,11 @@ def _jobs(bench: Bench) -> Iterator[tuple[str, Flags]]:
         f"image_uri,action,label\n{Path(few).parent}/1.jpg,drop,\n{Path(few).parent}/2.jpg,label,4\n"
     )
     for kind in _FORMATS:
-        both = {"model": str(bench.model("tiny")), "records": "both", "output_format": kind}
+        both = {
+            "model": _model(bench, bench.saved_model("save_tiny_model")),
+            "records": "both",
+            "output_format": kind,
+        }
         split = {"split": "60/20/20", "stratify": True, "resize": 64, **both}
         yield f"{kind} first", {"input_path": few, **split}
         yield f"{kind} appended", {"input_path": more, "append": True}
@@ -80,7 +94,12 @@ def same_speed(bench: Bench) -> None:
     seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with downloads.serving(bench.flowers) as urls:
         series: list[dict[str, list[Any]]] = [
-            {"300 photos, Inception-v3": [bench.manifest(bench.flowers, 300), f"--model={bench.model()}"]},
+            {
+                "300 photos, Inception-v3": [
+                    bench.manifest(bench.flowers, 300),
+                    f"--model={_model(bench, INCEPTION)}",
+                ]
+            },
             *({f"7,000 photos as {kind}": [photos, images, f"--output_format={kind}"]} for kind in _FORMATS),
             {"7,000 URLs": [url_list(bench, urls(7000)), *downloads.FLAGS]},
             {

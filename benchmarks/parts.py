@@ -18,9 +18,8 @@ import imageshards
 from benchmarks.bench import INCEPTION, Bench, job
 from benchmarks.measure import CORES, print_table
 from imageshards import models
-from imageshards.images import resizing
+from imageshards.images import FilePicture, ImageSpec, ModelInput, resizing
 from imageshards.images.decode import open_image, render
-from imageshards.images.pictures import FilePicture, ImageSpec, ModelInput
 from imageshards.models.model import OPENVINO_GRAPH
 
 _DECODERS = "simplejpeg==1.9.0", "pyvips==3.2.0", "pyvips-binary==8.18.7"

@@ -200,10 +200,8 @@ def timm_loop(manifest: str, model: str, output: str) -> None:
     import torch
     from PIL import Image
 
-    on_gpu, precision = (
-        torch.cuda.is_available(),
-        getattr(torch, os.environ.get("BENCH_PRECISION", "float32")),
-    )
+    on_gpu = torch.cuda.is_available()
+    precision = getattr(torch, os.environ.get("BENCH_PRECISION", "float32"))
     torch.backends.cudnn.conv.fp32_precision, torch.backends.cudnn.benchmark = "ieee", True
     place: Any = {
         "device": "cuda" if on_gpu else "cpu",

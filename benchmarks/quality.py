@@ -9,7 +9,7 @@ import imageshards
 from benchmarks.bench import INCEPTION, Bench, job
 from benchmarks.measure import has_bf16, print_table
 from imageshards import models
-from imageshards.images.framing import Framing
+from imageshards.images import Framing
 
 MODELS = INCEPTION, "resnet50", "dinov2_small", "siglip_base"
 

@@ -35,7 +35,7 @@ from benchmarks.report_planted import (
     Planted,
     planted_dataset,
 )
-from imageshards.report.acting.kinds import ALL
+from imageshards.report.kinds import ALL
 from imageshards.report.writing import write_report
 
 _PEERS = ("cleanlab[datalab]==2.9.0", "cleanvision==0.3.7")

@@ -27,10 +27,8 @@ def cleanlab(table: Any) -> dict[str, Any]:
     from sklearn.preprocessing import normalize, scale
 
     uris, labels = np.array(table["image_uri"]), np.array(table["label"])
-    vectors, folds = (
-        np.array(table["embedding"].to_pylist()),
-        StratifiedKFold(5, shuffle=True, random_state=0),
-    )
+    vectors = np.array(table["embedding"].to_pylist())
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
     tries = (
         cross_val_predict(LogisticRegression(C=c), features, labels, cv=folds, method="predict_proba")
         for features, strengths in ((scale(vectors), (0.001, 0.01, 0.1)), (normalize(vectors), (1, 10, 100)))

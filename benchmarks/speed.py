@@ -127,10 +127,8 @@ def feeding(bench: Bench) -> None:
 
 def tiny(bench: Bench) -> None:
     """What the pipeline itself costs, beside the first release."""
-    manifest, sources = (
-        small_images(bench, 40_000),
-        {_FIRST_RELEASE: release_folder(_FIRST_RELEASE), OURS: None},
-    )
+    manifest = small_images(bench, 40_000)
+    sources = {_FIRST_RELEASE: release_folder(_FIRST_RELEASE), OURS: None}
     seconds: dict[str, list[float]] = {name: [] for name in sources}
     for _ in range(bench.rounds):
         for name, source in sources.items():

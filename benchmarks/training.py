@@ -30,8 +30,8 @@ def _flowers(bench: Bench, seed: int) -> Path:
 def _million(prefix: Path, dimension: int = 768) -> None:
     from imageshards import storage
     from imageshards.formats import FORMATS
-    from imageshards.output.prefix import Prefix
-    from imageshards.output.summary import Shard, Split, Summary, to_json
+    from imageshards.output import Prefix, Shard, Split, Summary
+    from imageshards.output.summary import to_json
     from imageshards.records import Record, RecordSpec
 
     random, names, shards = np.random.default_rng(0), list("abcdefghij"), []

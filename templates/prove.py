@@ -12,7 +12,7 @@ from PIL import Image
 
 from imageshards import storage
 from imageshards.errors import Error, InputError, JobError
-from imageshards.output.prefix import Prefix
+from imageshards.output import Prefix
 from imageshards.output.verify import faults
 from imageshards.output.versions import read_summary
 

@@ -1,6 +1,5 @@
 import functools
 import os
-import types
 import uuid
 from pathlib import Path
 
@@ -28,25 +27,6 @@ def _no_other_host():
     yield
     refused, offline.FENCE.refused[:] = set(offline.FENCE.refused), []
     assert not refused, "The test tried to reach these hosts. Use a loopback server or a fake resolver."
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _quick_graphs():
-    """Beam reads the signature of every method of every step eight times, which is half of a tiny job."""
-    from apache_beam.transforms import core
-
-    read, known = core.get_function_args_defaults, {}
-
-    def remembered(function):
-        if not isinstance(function, types.MethodType):
-            return read(function)
-        if function.__func__ not in known:
-            known[function.__func__] = read(function)
-        return tuple(map(list, known[function.__func__]))
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(core, "get_function_args_defaults", remembered)
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import imageshards
 from imageshards.cli.main import main
 from support import data
 
@@ -137,3 +138,8 @@ def test_a_mistake_gets_a_message_and_status_2(tmp_path, monkeypatch, capsys, fl
     assert main(["run", "--input_path=all.csv", "--output_path=out/", "--records=image", *flags.split()]) == 2
     assert words in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", imageshards.__all__)
+def test_every_name_of_the_api_can_be_imported(name):
+    assert getattr(imageshards, name).__name__ == name

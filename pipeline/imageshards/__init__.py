@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from imageshards.errors import Error, InputError, JobError
 
 if TYPE_CHECKING:
-    from imageshards.launch.api import run
+    from imageshards.launch import run
     from imageshards.launch.transforms import Embedding, EmbedImages, ReadRows
     from imageshards.output.summary import Summary
     from imageshards.readers.arrays import Arrays, iter_arrays, load_arrays
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 # Imported on first use: Beam and TensorFlow take seconds.
 _HOMES = {
-    "run": "launch.api",
-    "Summary": "dataset.summary",
+    "run": "launch",
+    "Summary": "output.summary",
     "load": "readers.tf_data",
     "load_torch": "readers.load_torch",
     "load_arrays": "readers.arrays",

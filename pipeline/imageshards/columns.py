@@ -78,7 +78,10 @@ class KeptColumn:
 def kept_columns(
     types: Mapping[str, str], reserved: Collection[str], earlier: Mapping[str, str]
 ) -> tuple[KeptColumn, ...]:
-    """By name, after those of a data set that is appended to. A reserved name gets `input_` in front."""
+    """The records' columns: those of a data set that is appended to, then the others by name.
+
+    A reserved name gets `input_` in front.
+    """
     columns = {name: KeptColumn(name, name, kind) for name, kind in earlier.items()}
     for source, kind in sorted(types.items()):
         name = source

@@ -36,7 +36,7 @@ class SavedField:
 
 
 class FailedDownload(NamedTuple):
-    """With the settings under which it failed."""
+    """Why a download failed, and the settings under which it did."""
 
     reason: str
     detail: str
@@ -73,7 +73,7 @@ class Checkpoint:
 
     def with_saved_fields(self, saved_fields: list[SavedField]) -> "Checkpoint":
         fields: Any = vars(self) | {
-            "saved_fields": tuple(sorted(saved_fields, key=lambda saved_field: saved_field.settings_id))
+            "saved_fields": tuple(sorted(saved_fields, key=lambda field: field.settings_id))
         }
         return quickly(Checkpoint, **fields)
 
@@ -91,7 +91,7 @@ AS_GIVEN = Undecided()  # no decision hides anything
 
 
 @dataclass(frozen=True)
-class Existing:
+class ExistingRecord:
     """A record of the data set that a run appends to."""
 
     fields: RowFields
@@ -108,7 +108,7 @@ class Item:
 
     row: Row
     checkpoints: tuple[Checkpoint, ...] = ()
-    existing: Existing | None = None  # under --append: the record that it updates, or is
+    existing: ExistingRecord | None = None  # under --append: the record that it updates, or is
     carried: RowFields | None = None  # if it is made from a stored record, so that there is no image to load
     fallback: "Item | None" = None  # the existing record, which stays if this row cannot be used
     on_conflict: str | None = None  # what to do if its objects differ from the existing record's
@@ -141,7 +141,7 @@ class Item:
 
 @dataclass(frozen=True)
 class PlacedItem(Item):
-    """With its place in the output, and its labels and columns as the records have them."""
+    """An item with its place in the output, and its labels and columns as the records have them."""
 
     rank: int = 0
     partition: int = 0
@@ -167,7 +167,7 @@ class PlacedItem(Item):
 
 @dataclass(frozen=True)
 class LoadedItem(PlacedItem):
-    """With what was made of its image. It never crosses a shuffle."""
+    """An item with what was made of its image. It never crosses a shuffle."""
 
     checkpoint: Checkpoint | None = None  # the image as it is now, and the earlier work that still holds
     pixels: np.ndarray | None = None  # for the model, which replaces them with `embedding`
@@ -181,7 +181,7 @@ class LoadedItem(PlacedItem):
 
     @classmethod
     def as_stored(cls, item: Item) -> "LoadedItem":
-        """For a placed item that is carried or rejected, and so needs no image."""
+        """The loaded form of a placed item that needs no image, since it is carried or rejected."""
         if not item.carried:
             return item._copied(cls, {})
         return item._copied(cls, {"checkpoint": item.checkpoints[0], "objects": item.carried.objects})

@@ -1,63 +1,17 @@
-"""Objects in images: as an input annotates them, and as a record holds them."""
+"""Objects in images as a record holds them, and the counts of what became of them."""
 
-import zlib
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from imageshards.rows import Row
+from imageshards.rows import Annotation, Corners
 
-Corners = tuple[float, float, float, float]  # left, top, right and bottom; 0 is the image's own edge
 OBJECT_MARK = "#object="  # in the URI of one object, before its number among the shapes of its image
 _MOST_NAMED = 100
 
 
-class Runs(NamedTuple):
-    """A mask in COCO's compressed run-length encoding."""
-
-    height: int
-    width: int
-    counts: str
-
-
-class Shape(NamedTuple):
-    """An object as its annotation has it."""
-
-    label: str
-    box: Corners | None = None  # None if it follows from the outline
-    polygons: tuple[bytes, ...] = ()  # float64 x and y in turn. Bytes take a quarter of a tuple's memory
-    runs: Runs | None = None
-    keypoints: tuple[float, ...] = ()  # x, y and visibility in turn
-    crowd: bool = False
-    difficult: bool = False
-    line: int = 0  # or its id or number in the file
-    fault: str = ""  # why it cannot be used
-    repairs: tuple[str, ...] = ()  # those that its reader made
-    is_relative: bool = False  # unlike the image's other shapes, it is in fractions of the upright image
-
-    def checksum(self) -> int:
-        """Of its outline, whatever its label."""
-        return zlib.crc32(b"".join((repr((self.box, self.runs)).encode(), *self.polygons)))
-
-
-class MaskFile(NamedTuple):
-    """An image whose pixels are class ids."""
-
-    row: "Row | None"  # None where an image has none, though others have
-    is_binary: bool = False  # white is the object, and not a pixel to ignore
-    colours: tuple[tuple[int, ...], ...] = ()  # by id, if the classes are colours
-
-
-class Annotation(NamedTuple):
-    shapes: tuple[Shape, ...] | None = None  # None in a data set of class masks alone
-    is_relative: bool = False  # coordinates run from 0 to 1
-    declared: tuple[float, float] | None = None  # the image's width and height, as the annotation has them
-    mask: MaskFile | None = None
-
-
 class Object(NamedTuple):
-    """In the pixels of the stored image."""
+    """An object as a record holds it, in the pixels of the stored image."""
 
     box: Corners
     category: int

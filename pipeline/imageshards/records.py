@@ -21,7 +21,7 @@ class StoredImage:
 
 
 class SourceSize(NamedTuple):
-    """Of the original image, once it is upright."""
+    """The size of the original image, once it is upright."""
 
     width: int
     height: int
@@ -41,7 +41,7 @@ class RowFields:
 
 @dataclass(frozen=True)
 class Record(RowFields):
-    """Its own fields are made from the image. Each is saved as a field, whose kind is the field's name."""
+    """A row's fields, with those made from its image. The name of each of those is its `SavedField.kind`."""
 
     embedding: np.ndarray | None = None
     image: StoredImage | None = None

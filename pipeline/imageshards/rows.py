@@ -1,11 +1,10 @@
-"""A row of the input, and what becomes of one that cannot be used."""
+"""A row of the input with its annotation, and what becomes of one that cannot be used."""
 
 import re
 import unicodedata
+import zlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-from imageshards.objects import Annotation
 
 SPLITS = ("train", "validation", "test")
 _SPLIT_WORDS = {
@@ -34,6 +33,52 @@ def has_scheme(uri: str) -> bool:
 # A kept column's value. A tuple holds values of one kind; anything more complex is kept as JSON text.
 Scalar = bool | int | float | str | bytes | None
 Value = Scalar | tuple[Scalar, ...]
+
+
+Corners = tuple[float, float, float, float]  # left, top, right and bottom; 0 is the image's own edge
+
+
+class Runs(NamedTuple):
+    """A mask in COCO's compressed run-length encoding."""
+
+    height: int
+    width: int
+    counts: str
+
+
+class Shape(NamedTuple):
+    """An object as its annotation has it."""
+
+    label: str
+    box: Corners | None = None  # None if it follows from the outline
+    polygons: tuple[bytes, ...] = ()  # float64 x and y in turn. Bytes take a quarter of a tuple's memory
+    runs: Runs | None = None
+    keypoints: tuple[float, ...] = ()  # x, y and visibility in turn
+    crowd: bool = False
+    difficult: bool = False
+    line: int = 0  # or its id or number in the file
+    fault: str = ""  # why it cannot be used
+    repairs: tuple[str, ...] = ()  # those that its reader made
+    is_relative: bool = False  # unlike the image's other shapes, it is in fractions of the upright image
+
+    def checksum(self) -> int:
+        """A checksum of the outline, which does not depend on the label."""
+        return zlib.crc32(b"".join((repr((self.box, self.runs)).encode(), *self.polygons)))
+
+
+class MaskFile(NamedTuple):
+    """An image whose pixels are class ids."""
+
+    row: "Row | None"  # None where an image has none, though others have
+    is_binary: bool = False  # white is the object, and not a pixel to ignore
+    colours: tuple[tuple[int, ...], ...] = ()  # by id, if the classes are colours
+
+
+class Annotation(NamedTuple):
+    shapes: tuple[Shape, ...] | None = None  # None in a data set of class masks alone
+    is_relative: bool = False  # coordinates run from 0 to 1
+    declared: tuple[float, float] | None = None  # the image's width and height, as the annotation has them
+    mask: MaskFile | None = None
 
 
 class Container(NamedTuple):
@@ -108,5 +153,5 @@ class Unusable(Exception):
 
 
 def composed(text: str) -> str:
-    """With "é" as one code point, however it was typed."""
+    """The text with "é" as one code point, however it was typed."""
     return unicodedata.normalize("NFC", text)

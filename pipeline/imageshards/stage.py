@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, dataclass_transform, get_type_hints
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, dataclass_transform, get_args, get_type_hints
 
 import apache_beam as beam
 from apache_beam.typehints.decorators import IOTypeHints
 
 from imageshards.blocks import Block, Task
-from imageshards.output.status import Status
+from imageshards.output import Status
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -47,6 +47,37 @@ class Stage(_Transform[In, Out]):
         super().__init__()
 
 
+class _Stateless(beam.DoFn):
+    def __dir__(self) -> list[str]:
+        # Beam searches every listed method for state and timers, eight times for each step. With this, a job
+        # of a few rows takes 0.5 s in place of 0.75.
+        return []
+
+
+class _Call(_Stateless):
+    def __init__(self, function: Callable[..., Any], gives_many: bool) -> None:
+        self._function, self._gives_many = function, gives_many
+
+    def default_label(self) -> str:
+        return self._function.__name__
+
+    def process(self, element: Any, *arguments: Any) -> Any:
+        result = self._function(element, *arguments)
+        return result if self._gives_many else [result]
+
+
+def Map(function: Callable[..., Any], *arguments: Any) -> Any:
+    """As `beam.Map`, and quicker to build. The function must declare what it returns."""
+    kind = get_type_hints(function)["return"]
+    return beam.ParDo(_Call(function, gives_many=False), *arguments).with_output_types(kind)
+
+
+def FlatMap(function: Callable[..., Iterable[Any]], *arguments: Any) -> Any:
+    """As `beam.FlatMap`, and quicker to build. The function must declare what it yields."""
+    (kind,) = get_args(get_type_hints(function)["return"])
+    return beam.ParDo(_Call(function, gives_many=True), *arguments).with_output_types(kind)
+
+
 def _same(value: In) -> In:
     return value
 
@@ -59,7 +90,7 @@ def as_one(single: PCollection[In]) -> Any:
     """
     kind, known = single.element_type, vars(single)
     if "one_copy" not in known:  # every step adds to the time that a job takes to start
-        known["one_copy"] = single | f"Copy{kind.__name__}" >> beam.Map(_same).with_output_types(kind)
+        known["one_copy"] = single | f"Copy{kind.__name__}" >> Map(_same).with_output_types(kind)
     return beam.pvalue.AsSingleton(known["one_copy"])
 
 
@@ -70,7 +101,7 @@ def _field(value: Any, name: str) -> Any:
 def field_of(values: PCollection[Any], name: str, label: str = "") -> PCollection[Any]:
     """That field of each element, with the type that the elements' class declares for it."""
     kind = get_type_hints(values.element_type)[name]
-    return values | (label or name.title()) >> beam.Map(_field, name).with_output_types(kind)
+    return values | (label or name.title()) >> Map(_field, name).with_output_types(kind)
 
 
 def _with_any_key(value: Any) -> tuple[bytes, Any]:
@@ -85,8 +116,8 @@ class Spread(Stage[In, In]):
     """Spreads a few descriptions over the workers, in a third of the steps that `beam.Reshuffle` has."""
 
     def expand(self, values: PCollection[In]) -> PCollection[In]:
-        taking = beam.FlatMap(_values).with_output_types(values.element_type)
-        return values | "Key" >> beam.Map(_with_any_key) | beam.GroupByKey() | "Values" >> taking
+        taking = FlatMap(_values).with_output_types(values.element_type)
+        return values | "Key" >> Map(_with_any_key) | beam.GroupByKey() | "Values" >> taking
 
 
 class _Pickled(beam.coders.Coder):
@@ -139,7 +170,7 @@ class Sum(beam.CombineFn):
         return total
 
 
-class RunTask(beam.DoFn):
+class RunTask(_Stateless):
     """Makes a task for each bundle, from the side inputs, and gives it each element, or a block's values."""
 
     _task: Task[Any, Any] | None = None

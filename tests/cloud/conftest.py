@@ -6,7 +6,6 @@ import imageshards
 from cloud.play_workers import read_job
 from cloud.stand_ins import IMAGE, NO_PIP_FREEZE, WORKERS, Google, launcher_flags
 from imageshards import models
-from imageshards.models import transfer
 from support import data
 
 
@@ -25,7 +24,7 @@ def gcloud():
 @pytest.fixture(scope="session")
 def prepared_model(tiny_model, tmp_path_factory):
     """What `imageshards model` leaves in the image."""
-    return transfer.save(models.prepare(tiny_model), str(tmp_path_factory.mktemp("image") / "model")).folder
+    return models.save(models.prepare(tiny_model), str(tmp_path_factory.mktemp("image") / "model")).folder
 
 
 @pytest.fixture(scope="session")

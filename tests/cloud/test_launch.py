@@ -15,7 +15,7 @@ from imageshards import models, storage
 from imageshards.errors import InputError, JobError
 from imageshards.launch import runners
 from imageshards.options import Options
-from imageshards.output.prefix import Prefix
+from imageshards.output import Prefix
 from support import data, offline
 from support.models import serve_as_hub
 

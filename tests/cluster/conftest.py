@@ -5,7 +5,6 @@ import pytest
 import imageshards
 from cluster.jobs import ROWS
 from imageshards import models, storage
-from imageshards.models import transfer
 from support import buckets, data
 
 
@@ -29,7 +28,7 @@ def proxy(s3_server):
 def launcher(cluster, tiny_model, request):
     """The user's machine, and the only one that has the model."""
     machine = cluster.machine(request.node.name)
-    transfer.save(models.prepare(tiny_model), str(machine.folder / "model"))
+    models.save(models.prepare(tiny_model), str(machine.folder / "model"))
     cluster.wait_for_nodes(2)
     yield machine
     machine.stop()

@@ -10,7 +10,7 @@ import pytest
 
 import imageshards
 from imageshards.cli.main import main
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from support import annotated, buckets, data, pets
 from support.inputs import write_files
 
@@ -34,10 +34,8 @@ def test_every_version_is_read_whole(output_format):
 
 
 def test_an_update_applies_its_decisions_and_reuses_its_images(bucket):
-    photos, home = (
-        [annotated.photo(n, annotated.PHOTO.boxes) for n in range(2)],
-        f"gs://{buckets.BUCKET}/format_3/in",
-    )
+    photos = [annotated.photo(n, annotated.PHOTO.boxes) for n in range(2)]
+    home = f"gs://{buckets.BUCKET}/format_3/in"
     prefix = pets.copied(f"{FOLDER}/tfrecord/drawn", bucket)
     dataset = Dataset.open(prefix)
     stored = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import imageshards
 from imageshards.cli.main import main
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from support import data, pets
 
 FOLDER = Path(__file__).with_name("format_4")

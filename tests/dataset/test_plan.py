@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from imageshards import InputError
+from imageshards.output import Prefix
 from imageshards.output.index import names_in
-from imageshards.output.prefix import Prefix
 from imageshards.output.shards import ShardFiles, Sharding, rank, split_of
 from imageshards.output.splits import SplitRules
 from imageshards.rows import Row
@@ -65,10 +65,8 @@ def test_a_prefix_that_cannot_work_is_refused(given):
 
 @given(st.lists(st.tuples(*[st.text(st.sampled_from('a"\\],[nul1\né'))] * 4), max_size=3), st.booleans())
 def test_the_quick_reading_of_an_index_finds_any_names(tmp_path_factory, texts, has_size):
-    fields, size = (
-        [["image-1", 1, 2, [3, 4, 3, "uint8"]], ["mask-1", 1, 2, None]],
-        [1, 2, 1] if has_size else None,
-    )
+    fields = [["image-1", 1, 2, [3, 4, 3, "uint8"]], ["mask-1", 1, 2, None]]
+    size = [1, 2, 1] if has_size else None
     lines = [[at, version, "ab", 7, fields, size, uri, [0], "", group] for at, version, uri, group in texts]
     path = tmp_path_factory.getbasetemp() / "index.gz"
     path.write_bytes(

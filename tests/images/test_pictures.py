@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
-from imageshards.images.pictures import ArrayPicture, FilePicture, ImageSpec, ModelInput
+from imageshards.images import ArrayPicture, FilePicture, ImageSpec, ModelInput
 from imageshards.inputs import find_picture
 from imageshards.rows import Row, Unusable
 from support.data import encoded, picture

@@ -8,9 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
-from imageshards.images import jpeg, resizing
-from imageshards.images.framing import Framing
-from imageshards.images.pictures import FilePicture, ImageSpec, ModelInput
+from imageshards.images import FilePicture, Framing, ImageSpec, ModelInput, jpeg, resizing
 from imageshards.rows import Unusable
 from support.data import encoded, picture
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, features
 
 from imageshards import JobError
-from imageshards.images.pictures import FilePicture, ImageSpec, ModelInput
+from imageshards.images import FilePicture, ImageSpec, ModelInput
 from imageshards.rows import Unusable
 from support.data import encoded, picture
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import imageshards
 from imageshards import InputError, storage
-from imageshards.images.pictures import ImageSpec
+from imageshards.images import ImageSpec
 from imageshards.inputs import find_picture, row_at
 from imageshards.inputs.containers import arrays
 from imageshards.rows import Unusable

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from imageshards import InputError
 from imageshards.inputs.tables.label_cells import listed
-from imageshards.output.labels import Labels
+from imageshards.output import Labels
 from support.inputs import csv_text, json_lines, parquet
 
 

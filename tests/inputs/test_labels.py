@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from imageshards import InputError
 from imageshards.inputs import dictionary_text, read_dictionary
-from imageshards.output.labels import Labels
+from imageshards.output import Labels
 
 
 @pytest.mark.parametrize(

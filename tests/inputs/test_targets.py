@@ -3,8 +3,8 @@
 import pytest
 
 from imageshards import InputError
-from imageshards.output.labels import Labels, label_warnings
-from imageshards.output.summary import Split
+from imageshards.output import Labels, Split
+from imageshards.output.labels import label_warnings
 from support.inputs import csv_text, json_lines, parquet
 
 RECORDS = [{"image": "a.jpg", "label": "x", "price": 1200, "area": 0.5, "text": "A flat"}]

@@ -6,7 +6,7 @@ from PIL import Image
 
 import imageshards
 from imageshards import models
-from imageshards.images.pictures import FilePicture, ModelInput
+from imageshards.images import FilePicture, ModelInput
 from support import data
 from support.models import INCEPTION, prepare_or_skip, save_seeded_inception, serve_as_hub
 

@@ -18,7 +18,7 @@ import imageshards
 from imageshards import JobError, models, storage
 from imageshards.cli.main import main
 from imageshards.launch import runners
-from imageshards.steps import processes
+from imageshards.steps.cores import processes
 from support import data, web
 
 ROWS = 330

@@ -10,7 +10,7 @@ import pytest
 import imageshards
 from imageshards.cli.main import main
 from imageshards.formats import FORMATS
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from support import data, doomed
 
 KEPT = 3

@@ -12,8 +12,7 @@ from imageshards import InputError
 from imageshards.cli.main import main
 from imageshards.launch.job import prepare_job
 from imageshards.options import Options
-from imageshards.output.prefix import Prefix
-from imageshards.output.status import Run, Status
+from imageshards.output import Prefix, Run, Status
 from support import data
 
 

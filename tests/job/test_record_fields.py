@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from imageshards import environment
-from imageshards.images.pictures import FilePicture, ImageSpec
+from imageshards.images import FilePicture, ImageSpec
 from imageshards.item import Item, LoadedItem
-from imageshards.output.status import Status
+from imageshards.output import Status
 from imageshards.records import Record
 from imageshards.rows import Row
 from support import data
@@ -33,7 +33,7 @@ def test_an_update_notices_a_new_field_of_a_record(run, tmp_path, monkeypatch):
         weight: int = 0
 
     monkeypatch.setattr(LoadedItem, "row_fields", with_weight)
-    monkeypatch.setattr("imageshards.steps.writing.Record", Weighted)
+    monkeypatch.setattr("imageshards.output.writing.Record", Weighted)
     digests = []
     for batch_size, weight in enumerate([1, 1, 2], 1):  # another flag, or the run would end early
         weights.append(weight)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import imageshards
 from imageshards import InputError, JobError, models, storage
-from imageshards.images.pictures import FilePicture, ModelInput
+from imageshards.images import FilePicture, ModelInput
 from imageshards.launch import launch
 from support import data
 from support.models import save_function
@@ -265,14 +265,15 @@ def test_every_row_is_one_record_or_one_rejection(tmp_path_factory, rows, cut):
 
 
 def test_many_large_images_are_never_in_memory_together(run, tmp_path, monkeypatch):
-    from imageshards.steps import processing, threads
+    from imageshards.steps import process
+    from imageshards.steps.cores import threads
 
     side = 600
     (tmp_path / "large.png").write_bytes(data.encoded(data.picture(0, (side, side)), "PNG"))
     data.write_manifest(tmp_path, [("large.png",)] * 40)
     monkeypatch.setattr(threads, "BYTES_FOR_A_CORE", 1 << 20)
     monkeypatch.setattr(threads, "_pool_for", threads.Pool)
-    monkeypatch.setattr(processing, "threads_for", lambda processes: 4)
+    monkeypatch.setattr(process, "threads_for", lambda processes: 4)
     held = []
     dispatch = threads.Pool.dispatch
     monkeypatch.setattr(threads.Pool, "dispatch", lambda p: (held.append(sum(p.used.values())), dispatch(p)))

@@ -5,8 +5,7 @@ import os
 import pytest
 
 from imageshards import JobError, storage
-from imageshards.output import ownership, swap
-from imageshards.output.prefix import Prefix
+from imageshards.output import Prefix, ownership, swap
 from support import data, web
 
 RAW = {"records": "image", "image_encoding": "raw"}

@@ -8,9 +8,8 @@ import pytest
 
 from imageshards import InputError, JobError, storage
 from imageshards.cli.main import main
-from imageshards.output import ownership, swap
-from imageshards.output.prefix import Prefix
-from imageshards.steps import saving, writing
+from imageshards.output import Prefix, ownership, swap, writing
+from imageshards.steps import save as saving
 from support import data
 from support.models import save_tiny_model
 

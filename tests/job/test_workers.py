@@ -5,8 +5,8 @@ import pytest
 
 from imageshards import blocks, environment
 from imageshards.blocks import Block, in_order
-from imageshards.steps import threads
-from imageshards.steps.threads import Lane, Session
+from imageshards.steps.cores import threads
+from imageshards.steps.cores.threads import Lane, WorkQueue
 
 
 @pytest.fixture(autouse=True)
@@ -36,53 +36,53 @@ def test_processes_share_the_cores(monkeypatch):
 
 
 def test_all_the_bundles_of_a_process_share_one_budget_and_one_item_may_exceed_it():
-    gauge, sessions = Gauge(), [Session(cores=1, depth=100) for _ in range(4)]
+    gauge, queues = Gauge(), [WorkQueue(cores=1, depth=100) for _ in range(4)]
 
-    def work(number, allowance):
-        allowance.for_pixels(1000 if number % 5 == 0 else 40)
+    def work(number, memory):
+        memory.for_pixels(1000 if number % 5 == 0 else 40)
         gauge.hold()
         return number
 
     for number in range(40):
-        sessions[number % 4].submit(Lane("storage", 16), lambda allowance, n=number: work(n, allowance))
-    assert sorted(session.take() for session in sessions for _ in range(10)) == list(range(40))
+        queues[number % 4].submit(Lane("storage", 16), lambda memory, n=number: work(n, memory))
+    assert sorted(work_queue.take() for work_queue in queues for _ in range(10)) == list(range(40))
     assert gauge.most <= 3
-    for session in sessions:
-        session.close()
-    assert sessions[0].pool.used == {"files": 0, "pixels": 0}
+    for work_queue in queues:
+        work_queue.close()
+    assert queues[0].pool.used == {"files": 0, "pixels": 0}
 
 
 def test_all_the_bundles_of_a_process_share_its_threads():
-    gauge, sessions = Gauge(), [Session(cores=1, depth=100) for _ in range(8)]
-    for session in sessions * 10:
-        session.submit(Lane("storage", 5), lambda allowance: gauge.hold())
-    for session in sessions * 10:
-        session.take()
-    assert gauge.most <= 5 >= sessions[0].pool._threads
+    gauge, queues = Gauge(), [WorkQueue(cores=1, depth=100) for _ in range(8)]
+    for work_queue in queues * 10:
+        work_queue.submit(Lane("storage", 5), lambda memory: gauge.hold())
+    for work_queue in queues * 10:
+        work_queue.take()
+    assert gauge.most <= 5 >= queues[0].pool._threads
 
 
 def test_a_lane_that_is_stuck_holds_up_no_other():
-    session, release = Session(cores=1, depth=4), threading.Event()
+    work_queue, release = WorkQueue(cores=1, depth=4), threading.Event()
     for _ in range(500):
-        session.submit(Lane("slow.example", 2), lambda allowance: release.wait())
+        work_queue.submit(Lane("slow.example", 2), lambda memory: release.wait())
     for number in range(20):
-        session.submit(Lane("quick.example", 2), lambda allowance, n=number: n)
-    assert sorted(session.take() for _ in range(20)) == list(range(20))
-    session.close()
+        work_queue.submit(Lane("quick.example", 2), lambda memory, n=number: n)
+    assert sorted(work_queue.take() for _ in range(20)) == list(range(20))
+    work_queue.close()
     release.set()
 
 
 def test_work_waits_for_its_consumer_and_its_error_reaches_it():
-    session, started = Session(cores=1, depth=3), []
+    work_queue, started = WorkQueue(cores=1, depth=3), []
     for number in range(50):
-        session.submit(Lane("processor", 1), lambda allowance, n=number: started.append(n) or 1 / (5 - n))
-    assert session.take() == 1 / 5
+        work_queue.submit(Lane("processor", 1), lambda memory, n=number: started.append(n) or 1 / (5 - n))
+    assert work_queue.take() == 1 / 5
     time.sleep(0.05)
     assert len(started) <= 5
     with pytest.raises(ZeroDivisionError):
         for _ in range(5):
-            session.take()
-    session.close()
+            work_queue.take()
+    work_queue.close()
 
 
 def test_blocks_too_large_to_sort_in_memory_are_read_once_and_come_in_order(monkeypatch):

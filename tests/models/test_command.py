@@ -12,8 +12,7 @@ from PIL import Image
 
 from imageshards import InputError, models
 from imageshards.cli import model as command
-from imageshards.cli import sampling
-from imageshards.models import quantization, transfer
+from imageshards.models import quantization
 from support import data, web
 
 # Loaded by every Python process of the run, the children included.
@@ -119,7 +118,7 @@ def test_int8_is_for_openvino_and_is_not_converted_again(int8, tmp_path):
 
 @pytest.mark.slow
 def test_int8s_fingerprint_follows_the_calibration(prepared, images, bucket, tmp_path):
-    remote = transfer.save(prepared, f"{bucket}/float32")
+    remote = models.save(prepared, f"{bucket}/float32")
     first = quantization.save_quantized(prepared, "int8", images, str(tmp_path))
     again = quantization.save_quantized(remote, "int8", images, f"{bucket}/int8")
     other = quantization.save_quantized(prepared, "int8", [image // 2 for image in images], str(tmp_path))
@@ -158,11 +157,13 @@ def test_a_wrong_call_is_refused_before_the_model_is_looked_for(tmp_path, flags,
 
 def test_the_sample_keeps_to_the_flags_about_hosts(prepared, tmp_path):
     parser = argparse.ArgumentParser()
-    sampling.add_arguments(parser)
+    command.add_arguments(parser)
     with web.Site({f"{n}.jpg": data.encoded(data.picture(n)) for n in range(3)}) as site:
         flags = [
+            "MODEL",
+            "DIR",
             "--input_path",
             data.write_manifest(tmp_path, [(f"{site.url}/{n}", "a") for n in site.files]),
         ]
         given = (parser.parse_args(flags + more) for more in ([], ["--allow_private_hosts"]))
-        assert [len(sampling.sample_images(args, prepared, 3)) for args in given] == [0, 3]
+        assert [len(command.sample_images(args, prepared, 3)) for args in given] == [0, 3]

@@ -9,8 +9,7 @@ import pytest
 from PIL import Image
 
 import imageshards
-from imageshards import Embedder, InputError
-from imageshards.models import transfer
+from imageshards import Embedder, InputError, models
 from support.models import prepare_or_skip, save_tiny_model
 
 
@@ -109,7 +108,7 @@ def test_on_error_goes_on_past_a_bad_image(dataset, tmp_path):
 
 def test_a_relative_model_is_found_from_elsewhere_and_after_a_move(prepared, tmp_path, monkeypatch):
     source = shutil.copytree(prepared.source, tmp_path / "source")
-    transfer.save(imageshards.models.prepare(str(source)), str(tmp_path / "models/tiny"))
+    models.save(imageshards.models.prepare(str(source)), str(tmp_path / "models/tiny"))
     shutil.rmtree(source)
     monkeypatch.chdir(tmp_path / "models")
     prefix, paths, stored = run(tmp_path / "project", "tiny")

@@ -14,7 +14,7 @@ from PIL import Image
 import imageshards
 from imageshards import InputError, models
 from imageshards.cli.main import main
-from imageshards.images.pictures import FilePicture
+from imageshards.images import FilePicture
 from imageshards.models import torch_files
 from imageshards.models.convert import download
 from support import data, torch_models

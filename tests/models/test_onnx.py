@@ -9,7 +9,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from imageshards import InputError, models
-from imageshards.images.framing import Framing
+from imageshards.images import Framing
 
 MEAN, DEVIATION = [0.4, 0.5, 0.6], [0.2, 0.3, 0.4]
 SETTINGS = {"image_mean": MEAN, "image_std": DEVIATION}

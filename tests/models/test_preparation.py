@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from imageshards import InputError, models, storage
-from imageshards.models import preparation, transfer
+from imageshards.models import preparation
 from imageshards.models.cache import cached
 from imageshards.models.child import ChildCrashed
 from imageshards.models.model import DESCRIPTION_FILE, list_files
@@ -22,7 +22,7 @@ def children(prepared, empty_cache, monkeypatch):
 
     def run_child(task, scratch, folder, **arguments):
         calls.append(arguments)
-        transfer.save(prepared, folder)
+        models.save(prepared, folder)
 
     monkeypatch.setattr(preparation, "run_child", run_child)
     return calls
@@ -118,7 +118,7 @@ def test_a_crash_of_the_converter_keeps_the_finished_part(prepared, empty_cache,
         raise ChildCrashed("crashed")
 
     def crash_late(task, scratch, folder, **arguments):
-        transfer.save(prepared, folder)
+        models.save(prepared, folder)
         raise ChildCrashed("crashed")
 
     monkeypatch.setattr(preparation, "run_child", crash_early)
@@ -135,7 +135,7 @@ def test_an_unusable_cache_names_the_setting(empty_cache):
 
 
 def test_a_prepared_folder_is_used_in_place(prepared, empty_cache, folder):
-    saved = transfer.save(prepared, folder)
+    saved = models.save(prepared, folder)
     before = list_files(folder)
     assert models.prepare(folder + "/") == saved
     assert (saved.source, saved.fingerprint) == (prepared.source, prepared.fingerprint)
@@ -146,7 +146,7 @@ def test_a_prepared_folder_is_used_in_place(prepared, empty_cache, folder):
 
 
 def test_a_half_copied_folder_is_refused(prepared, folder):
-    transfer.save(prepared, folder)
+    models.save(prepared, folder)
     storage.delete(f"{folder}/openvino/model.bin")
     with pytest.raises(InputError, match=r"openvino/model\.bin is missing"):
         models.prepare(folder)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from imageshards import InputError, JobError, models, storage
-from imageshards.models import transfer
 from imageshards.models.model import DESCRIPTION_FILE, list_files
 
 
@@ -44,7 +43,7 @@ def test_a_worker_fetches_its_engines_files_once(
 
 
 def test_a_worker_refuses_a_model_that_was_replaced_or_removed(prepared, tmp_path):
-    saved = transfer.save(prepared, str(tmp_path / "model"))
+    saved = models.save(prepared, str(tmp_path / "model"))
     with pytest.raises(JobError, match="was replaced"):
         models.load_engine(dataclasses.replace(saved, fingerprint="another"), "auto", 1)
     shutil.rmtree(saved.folder)
@@ -55,12 +54,12 @@ def test_a_worker_refuses_a_model_that_was_replaced_or_removed(prepared, tmp_pat
 def test_save_leaves_other_peoples_files_alone(prepared, folder):
     storage.write(f"{folder}/saved_model.pb", b"mine")
     with pytest.raises(InputError, match="not empty"):
-        transfer.save(prepared, folder)
+        models.save(prepared, folder)
     assert list(list_files(folder)) == ["saved_model.pb"]
 
-    transfer.save(prepared, f"{folder}/new")
+    models.save(prepared, f"{folder}/new")
     storage.write(f"{folder}/new/notes.txt", b"mine")
-    transfer.save(prepared, f"{folder}/new")
+    models.save(prepared, f"{folder}/new")
     assert set(list_files(f"{folder}/new")) == {*list_files(prepared.folder), "notes.txt"}
 
 
@@ -73,7 +72,7 @@ def test_a_save_that_was_cut_short_can_be_run_again(prepared, folder, monkeypatc
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(storage, "copy", copy_one)
-        transfer.save(prepared, folder)
+        models.save(prepared, folder)
     with pytest.raises(InputError):
         models.prepare(folder)
-    assert transfer.save(prepared, folder) == models.prepare(folder)
+    assert models.save(prepared, folder) == models.prepare(folder)

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import imageshards
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from support.inputs import write_files
 
 

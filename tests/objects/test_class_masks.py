@@ -106,10 +106,8 @@ def test_a_table_of_colours_only_names_masks_of_ids(tmp_path):
 
 
 def test_a_table_of_black_and_white_gives_the_ids_of_soft_masks(tmp_path):
-    soft, table = (
-        disc((100, 20, 260, 140), 2),
-        {"class_dict.csv": "name,r,g,b\nroad,255,255,255\nland,0,0,0\n"},
-    )
+    soft = disc((100, 20, 260, 140), 2)
+    table = {"class_dict.csv": "name,r,g,b\nroad,255,255,255\nland,0,0,0\n"}
     (found,) = masks_in(tmp_path, [data.encoded(soft, "PNG")], table)
     assert (found[0], classes_in(tmp_path)) == ((np.asarray(soft) > 127).sum(), ("road", "land"))
 

@@ -7,10 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from imageshards import InputError, storage
-from imageshards.counts import Counts
-from imageshards.rows import DroppedObject
-from imageshards.steps.checking import objects_failure
+import imageshards
+from imageshards import InputError, JobError, storage
 from support import annotated, data
 from support.annotated import Found, advised, classes_in, found_in
 from support.inputs import json_lines, parquet, read, warnings_of, write_files
@@ -226,13 +224,12 @@ def test_yolo_lines_give_the_same_shapes_with_a_confidence_and_a_track(tmp_path_
     ]
 
 
-def test_class_ids_past_the_names_are_blamed_on_the_names(tmp_path):
-    (fault,) = only(found_in(tmp_path, yolo("2 .2 .25 .2 .25\n"))).boxes
-    counts = Counts()
-    for _ in range(150):
-        counts.add_rejection(DroppedObject("0.jpg", "0.txt", 1, "malformed", fault))
-    counts.objects.noted["seen"] = 160
-    message = objects_failure(counts.objects, 0.05, "the list")
+def test_class_ids_past_the_names_are_blamed_on_the_names(tmp_path, tmp_path_factory):
+    write_files(tmp_path, yolo("2 .2 .25 .2 .25\n" * 150 + "0 .2 .25 .2 .25\n" * 10))
+    with pytest.raises(JobError) as raised:
+        imageshards.run(input_path=tmp_path, output_path=tmp_path_factory.mktemp("out") / "d")
+    message = str(raised.value)
+    write_files(tmp_path, yolo("2 .2 .25 .2 .25\n"))
     assert "its class id is 2, and the names end at 0" in message and "--input_dict" in message
     assert "convention" not in message and "--max_failure_ratio" not in message
     assert only(found_in(tmp_path, input_dict="names.txt")) == Found(None, ("2",), (BOX,))

@@ -177,12 +177,10 @@ def test_each_layout_is_read_from_a_zip_in_a_bucket(convert, bucket, layout):
 
 
 def test_a_changed_box_reads_no_image_and_edits_and_additions_hold(convert, tmp_path, monkeypatch):
-    from imageshards.steps.loader import Loader
+    from imageshards.steps.load import Loader
 
-    photos, flags = (
-        [annotated.photo(n, annotated.PHOTO.boxes) for n in range(3)],
-        {"output_path": tmp_path / "o/d"},
-    )
+    photos = [annotated.photo(n, annotated.PHOTO.boxes) for n in range(3)]
+    flags = {"output_path": tmp_path / "o/d"}
     write_files(tmp_path / "set", annotated.coco(photos[:2]))
     convert(tmp_path / "set", **flags)
     photos[0] = photos[0]._replace(boxes=[("cat", (1, 2, 3, 4)), ("dog", BOX)])

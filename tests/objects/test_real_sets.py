@@ -13,9 +13,9 @@ from PIL import Image
 from pycocotools import mask as rle
 from pycocotools.coco import COCO
 
-from imageshards.report.writing import write_report
 from support import data
 from support.models import prepare_or_skip
+from support.reports import report_of
 
 
 def ours(dataset, records):
@@ -136,7 +136,7 @@ def test_the_report_finds_boxes_of_the_wrong_class(convert, sets, tmp_path):
         planted.add(f"{rows[number][0]}#object={sum(row[0] == rows[number][0] for row in rows[:number])}")
     table = data.write_manifest(tmp_path, [lines[0].split(","), *rows])
     dataset, _ = convert(table, image_root=sets / "voc-bccd/JPEGImages", objects="crops", model="resnet50")
-    write_report(str(dataset.prefix))
+    report_of(str(dataset.prefix))
     suspects = json.loads(Path(dataset.prefix.beside("report.json")).read_text())["suspect_labels"]
     listed = {one["image_uri"].rpartition("/")[2] for one in suspects[: 2 * len(planted)]}
     print(f"{len(listed & planted)} of {len(planted)}")

@@ -16,9 +16,9 @@ from pycocotools.coco import COCO
 
 import imageshards
 from imageshards.cli.main import main
-from imageshards.report.writing import write_report
 from support import annotated, data
 from support.inputs import write_files
+from support.reports import report_of
 
 BOXES = [[10, 5, 30, 15], [50, 10, 90, 40]]
 
@@ -179,7 +179,7 @@ def test_crops_are_records_of_their_own_and_are_split_by_photo(convert, tmp_path
 def test_the_report_counts_objects_and_finds_repeated_boxes(convert):
     photos = [annotated.PHOTO, annotated.photo(1, [("cat", (10, 5, 30, 15)), ("dog", (10, 5, 30, 15.1))])]
     dataset, _ = convert(annotated.coco(photos))
-    write_report(str(dataset.prefix))
+    report_of(str(dataset.prefix))
     found = json.loads(Path(dataset.prefix.beside("report.json")).read_text())["objects"]
     assert [(one["label"], one["objects"], one["images"]) for one in found["classes"]] == [
         ("cat", 2, 2),

@@ -4,7 +4,7 @@ import pytest
 
 import imageshards
 from imageshards.cli.main import main
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from support import data
 
 

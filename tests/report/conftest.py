@@ -1,4 +1,3 @@
-import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,9 +6,9 @@ from PIL import Image
 
 import imageshards
 from imageshards import storage
-from imageshards.report.writing import write_report
 from report.browsing import browsers
 from support import data
+from support.reports import report_of
 
 LABELS = ("<script>alert(1)</script>", '=SUM(A1), "x"', "fox")
 
@@ -42,18 +41,8 @@ def faulty(tmp_path_factory, tiny_model):
     manifest = data.write_manifest(folder / "in", [("image_uri", "split", "label"), *rows])
     prefix = f"{folder}/out/pets"
     imageshards.run(input_path=manifest, output_path=prefix, model=tiny_model)
-    write_report(prefix)
-    found = json.loads(storage.read(data.beside(prefix, "report.json")))
+    found = report_of(prefix)
     return SimpleNamespace(folder=folder, prefix=prefix, rows=rows, labels=LABELS, found=found)
-
-
-@pytest.fixture(scope="session")
-def report_of():
-    def report(prefix, **settings):
-        write_report(prefix, **settings)
-        return json.loads(storage.read(data.beside(prefix, "report.json")))
-
-    return report
 
 
 @pytest.fixture(scope="module")

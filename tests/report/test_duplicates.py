@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from imageshards.demo import drawings
-from imageshards.readers.pictures import Preview
+from imageshards.readers.pictures import SmallPicture
 from imageshards.report.checks import neighbours
 from imageshards.report.checks.boxes import overlapping
 from imageshards.report.checks.catalog import Catalog, RecordInfo
@@ -23,7 +23,7 @@ def groups_among(images, labels=None, splits=None):
         for row, image in enumerate(images):
             label, split = labels[row] if labels else (), splits[row] if splits else None
             catalog.entries.append(RecordInfo(f"{row:03d}", label, split))
-            catalog.add_image(row, Preview(image, image.size, image.tobytes()))
+            catalog.add_image(row, SmallPicture(image, image.size, image.tobytes()))
         return find_duplicates(catalog)
 
 

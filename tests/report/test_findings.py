@@ -13,6 +13,7 @@ from imageshards.inputs.containers import parquet
 from imageshards.records import Record, RecordSpec
 from imageshards.report.checks import classifier, space
 from support import data, web
+from support.reports import report_of
 
 GROUPS = [{"0.jpg", "same.jpg"}, {"1.jpg", "conflict.jpg"}, {"2.jpg", "leak.jpg"}]
 GROUPS.append({"3.jpg", "<img src=x onerror=alert(2)>.png"})
@@ -70,7 +71,7 @@ def test_accuracy_is_that_of_the_held_out_split(faulty):
     assert faulty.found["samples"] == faulty.found["notes"] == []
 
 
-def test_images_are_found_without_the_index_or_after_a_move(faulty, report_of, tmp_path):
+def test_images_are_found_without_the_index_or_after_a_move(faulty, tmp_path):
     shutil.copytree(faulty.folder / "out", tmp_path / "out", ignore=shutil.ignore_patterns("index"))
     assert report_of(tmp_path / "out/pets") | FILES == faulty.found | FILES
 
@@ -91,7 +92,7 @@ def test_the_command_can_skip_the_originals(faulty, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("encoding", ["jpeg", "raw"])
-def test_stored_images_need_no_originals(faulty, report_of, tmp_path, encoding):
+def test_stored_images_need_no_originals(faulty, tmp_path, encoding):
     shutil.copytree(faulty.folder / "in", tmp_path / "in")
     prefix = tmp_path / "out/pets"
     settings = {"records": "image", "image_encoding": encoding, "resize": "64x64"}
@@ -105,7 +106,7 @@ def test_stored_images_need_no_originals(faulty, report_of, tmp_path, encoding):
 
 
 @pytest.mark.parametrize("output_format", ["parquet", "webdataset"])
-def test_every_format_gives_the_same_findings(faulty, report_of, tmp_path, output_format):
+def test_every_format_gives_the_same_findings(faulty, tmp_path, output_format):
     shutil.copytree(faulty.folder / "out", tmp_path / "out")
     settings = data.summary_of(faulty.prefix)["settings"]
     imageshards.run(**settings | {"output_path": tmp_path / "out/pets", "output_format": output_format})
@@ -113,7 +114,7 @@ def test_every_format_gives_the_same_findings(faulty, report_of, tmp_path, outpu
     assert found | own == faulty.found | own
 
 
-def test_originals_on_the_web_are_read_under_the_jobs_rules(tiny_model, report_of, tmp_path):
+def test_originals_on_the_web_are_read_under_the_jobs_rules(tiny_model, tmp_path):
     with web.Site({f"{n}.jpg": data.encoded(data.picture(n % 15)) for n in range(16)}) as site:
         manifest = data.write_manifest(tmp_path, [(f"{site.url}/{name}", "a") for name in site.files])
         rules = {"allow_private_hosts": True, "connections_per_host": 2}
@@ -125,7 +126,7 @@ def test_originals_on_the_web_are_read_under_the_jobs_rules(tiny_model, report_o
     assert (found["images_not_read"], site.most_open) == (1, 2)
 
 
-def test_originals_inside_a_parquet_file_are_read_in_order(tiny_model, report_of, tmp_path, monkeypatch):
+def test_originals_inside_a_parquet_file_are_read_in_order(tiny_model, tmp_path, monkeypatch):
     images = [{"bytes": data.encoded(data.picture(n % 39)), "path": None} for n in range(40)]
     pq.write_table(pa.table({"image": images, "label": ["a"] * 40}), tmp_path / "in.parquet")
     imageshards.run(input_path=tmp_path / "in.parquet", output_path=tmp_path / "out/a", model=tiny_model)
@@ -136,7 +137,7 @@ def test_originals_inside_a_parquet_file_are_read_in_order(tiny_model, report_of
     assert len(passes) <= 2  # the images and the thumbnails
 
 
-def test_on_cloud_storage(bucket, tiny_model, report_of):
+def test_on_cloud_storage(bucket, tiny_model):
     manifest = data.write_images(bucket, 6)
     storage.write(f"{bucket}/images/5.jpg", data.encoded(data.picture(0), quality=95))
     imageshards.run(input_path=manifest, output_path=f"{bucket}/out/a", model=tiny_model)
@@ -153,7 +154,7 @@ def test_on_cloud_storage(bucket, tiny_model, report_of):
         ([[n] for n in range(20)], "fewer than two labels have 5"),
     ],
 )
-def test_only_the_parts_that_apply(tmp_path, report_of, labels, why):
+def test_only_the_parts_that_apply(tmp_path, labels, why):
     found = report_of(write_shard(tmp_path / "a", labels, np.random.default_rng(0).random((20, 8))))
     assert (found["classifier"], found["suspect_labels"]) == (None, [])
     assert why in words_of(found)
@@ -169,12 +170,12 @@ def test_only_the_parts_that_apply(tmp_path, report_of, labels, why):
         (np.arange(20.0)[:, None], "cross-validation"),
     ],
 )
-def test_degenerate_embeddings(tmp_path, report_of, vectors, words):
+def test_degenerate_embeddings(tmp_path, vectors, words):
     labels = [[n % 2] for n in range(len(vectors))]
     assert words in words_of(report_of(write_shard(tmp_path / "a", labels, vectors)))
 
 
-def test_copies_do_not_inflate_the_accuracy(tmp_path, report_of):
+def test_copies_do_not_inflate_the_accuracy(tmp_path):
     random = np.random.default_rng(0)
     labels, vectors = random.integers(0, 2, (60, 1)).tolist(), random.standard_normal((60, 300))
     result = report_of(write_shard(tmp_path / "a", labels * 4, np.tile(vectors, (4, 1))))["classifier"]
@@ -182,7 +183,7 @@ def test_copies_do_not_inflate_the_accuracy(tmp_path, report_of):
     assert result["accuracy"] < 0.7
 
 
-def test_no_password_or_signature_reaches_the_reports_files(report_of, tmp_path):
+def test_no_password_or_signature_reaches_the_reports_files(tmp_path):
     with web.Site({f"{n}.jpg": data.encoded(data.picture(n % 2)) for n in range(3)}) as site:
         address = site.url.replace("://", "://user:hunter2@")
         uris = [f"{address}/{n}.jpg?X-Amz-Signature=hunter2" for n in range(4)]
@@ -196,7 +197,7 @@ def test_no_password_or_signature_reaches_the_reports_files(report_of, tmp_path)
         assert b"hunter2" not in (tmp_path / "_a" / name).read_bytes()
 
 
-def test_a_sampled_data_set_says_so_and_every_label_is_still_checked(tmp_path, report_of, monkeypatch):
+def test_a_sampled_data_set_says_so_and_every_label_is_still_checked(tmp_path, monkeypatch):
     for name in ("BASIS_RECORDS", "REFERENCE_RECORDS", "MAP_RECORDS"):
         monkeypatch.setattr(space, name, 50)
     monkeypatch.setattr(classifier, "TRAINING_RECORDS", 100)

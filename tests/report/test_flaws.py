@@ -2,12 +2,12 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
 import imageshards
-from imageshards.readers.pictures import Preview
-from imageshards.report.acting.kinds import kinds_named
+from imageshards.readers.pictures import SmallPicture
 from imageshards.report.checks.flaws import find_flaws, measure
 from imageshards.report.checks.sketches import Sketch
 from support import data, web
 from support.photos import photo
+from support.reports import report_of
 
 WHITE = Image.new("RGB", (224, 168), "white")
 
@@ -22,7 +22,7 @@ def on(ground, image):
 def flaws_among(images):
     """Each one's gravest, and the usual ones."""
     flaws, usual = find_flaws(
-        {n: measure(Preview(i, i.size, ""), Sketch.of(i)) for n, i in enumerate(images)}
+        {n: measure(SmallPicture(i, i.size, ""), Sketch.of(i)) for n, i in enumerate(images)}
     )
     return {row: names[0] for row, names in flaws.items()}, usual
 
@@ -56,7 +56,7 @@ def test_what_most_images_have_is_no_flaw():
     )
 
 
-def test_placeholders_go_by_default_and_other_flaws_when_accepted(report_of, tmp_path):
+def test_placeholders_go_by_default_and_other_flaws_when_accepted(tmp_path):
     notice = Image.new("RGB", (224, 168), "#ddd")
     ImageDraw.Draw(notice).text((60, 80), "No longer available", "black")
     images = [*[notice] * 5, WHITE, photo(0).filter(ImageFilter.GaussianBlur(3)), photo(1), photo(2)]
@@ -72,4 +72,4 @@ def test_placeholders_go_by_default_and_other_flaws_when_accepted(report_of, tmp
     assert {one["image_uri"]: one["flaws"][0] for one in found["flaws"]} == expected
     assert [line["section"] for line in found["verdict"] if line["level"] == "problem"] == ["flaws"]
     assert found["edits"]["dropped"] == 5
-    assert report_of(tmp_path / "out/a", accept=kinds_named("flaws"))["edits"]["dropped"] == 7
+    assert report_of(tmp_path / "out/a", accept="flaws")["edits"]["dropped"] == 7

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from imageshards.report.page import thumbnails
-from imageshards.report.writing import write_report
 from report.browsing import Opened
+from support.reports import report_of
 from support.stored import write_labelled
 
 
@@ -104,7 +104,7 @@ def test_every_label_is_shown_in_full_and_upright(browser, tmp_path):
     names = ["桜の花", "A long label, " * 12 + "and its end", *(f"label {n}" for n in range(98))]
     labels = np.array([0, 1] * 30 + list(range(2, 9)) * 6 + list(range(9, 100)))
     vectors = np.eye(100)[labels] + np.random.default_rng(0).random((len(labels), 100)) / 9
-    write_report(write_labelled(tmp_path / "a", {"train": (vectors, labels[:, None])}, names))
+    report_of(write_labelled(tmp_path / "a", {"train": (vectors, labels[:, None])}, names))
     with Opened(browser, tmp_path / "a") as opened:
         assert sorted(opened.page.locator(".balance .name").all_inner_texts()) == sorted(names)
         assert names[1] in opened.page.locator('.matrix [scope="row"]').all_inner_texts()

@@ -10,10 +10,9 @@ from PIL import Image, ImageOps
 
 import imageshards
 from imageshards.cli.main import main
-from imageshards.report.acting.kinds import kinds_named
-from imageshards.report.writing import write_report
 from support import data
 from support.models import prepare_or_skip
+from support.reports import report_of
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +23,7 @@ def flowers(shared_data):
 def test_faults_planted_in_the_flowers_are_found_with_no_model(flowers, tmp_path):
     truth = report_planted.plant(flowers, tmp_path, seed=7)
     imageshards.run(input_path=truth.manifest, output_path=tmp_path / "out/a", records="image")
-    write_report(tmp_path / "out/a")
+    report_of(tmp_path / "out/a")
     found = Found.by_report(tmp_path / "out/a")
     pairs = found.pairs()
     for kind in report_planted.COPIES:
@@ -35,7 +34,7 @@ def test_faults_planted_in_the_flowers_are_found_with_no_model(flowers, tmp_path
 
 @pytest.mark.parametrize("change", ["padded", "grey"])
 def test_padded_and_grey_copies_of_the_flowers_are_found_and_lose_to_their_originals(
-    flowers, report_of, tmp_path, change
+    flowers, tmp_path, change
 ):
     originals = [uri for uri, _ in flowers[::35]]
     for number, uri in enumerate(originals):
@@ -55,12 +54,12 @@ def test_the_decisions_on_the_crops_of_coco_cost_its_photos_no_box(shared_data, 
     flags = {"input_path": shared_data / "annotated/coco-tiny", "records": "image", "resize": "96x96"}
     imageshards.run(**flags, output_path=tmp_path / "crops", objects="crops")
     before = imageshards.run(**flags, output_path=tmp_path / "photos")
-    decisions = write_report(tmp_path / "crops", accept=kinds_named("all+outliers")).edits
+    decisions = report_of(tmp_path / "crops", accept="all+outliers")["edits"]["path"]
     assert imageshards.run(**flags, output_path=tmp_path / "photos", edits=decisions).splits == before.splits
 
 
 @pytest.mark.slow
-def test_words_find_photos_and_name_them(flowers, report_of, tmp_path, capsys):
+def test_words_find_photos_and_name_them(flowers, tmp_path, capsys):
     prepare_or_skip("siglip_base")
     photos, prefix = dict(flowers[::47]), str(tmp_path / "out/a")
     (tmp_path / "names.txt").write_text("\n".join(sorted(set(photos.values()))))
@@ -72,7 +71,7 @@ def test_words_find_photos_and_name_them(flowers, report_of, tmp_path, capsys):
     assert main(["search", prefix, "--text", "a yellow sunflower", "--top", "2", "--json"]) == 0
     assert [photos[hit["image_uri"]] for hit in json.loads(capsys.readouterr().out)] == ["sunflowers"] * 2
 
-    suggested = report_of(prefix, accept=["suggestions"])["suggested_labels"]
+    suggested = report_of(prefix, accept="suggestions")["suggested_labels"]
     assert sum(photos[one["image_uri"]] == one["suggested"] for one in suggested) >= len(photos) - 1
     with open(data.beside(prefix, "accepted.csv")) as file:
         written = {row["image_uri"]: (row["label"], row["model_labelled"]) for row in csv.DictReader(file)}
@@ -80,14 +79,12 @@ def test_words_find_photos_and_name_them(flowers, report_of, tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_cleaning_removes_planted_faults_touches_nothing_else_and_embeds_nothing(
-    flowers, report_of, tmp_path
-):
+def test_cleaning_removes_planted_faults_touches_nothing_else_and_embeds_nothing(flowers, tmp_path):
     prepare_or_skip("resnet50")
     truth, prefix = report_planted.plant(flowers, tmp_path, seed=7), tmp_path / "out/a"
     imageshards.run(input_path=truth.manifest, output_path=prefix, model="resnet50")
     before = {split: data.records_of(prefix, split) for split in ("train", "test")}
-    found = report_of(prefix, accept=kinds_named("copies+flaws"))
+    found = report_of(prefix, accept="copies+flaws")
     assert main(shlex.split(found["edits"]["command"])[1:]) == 0
     assert data.summary_of(prefix)["counters"]["embedded"] == 0
 
@@ -105,7 +102,7 @@ def test_cleaning_removes_planted_faults_touches_nothing_else_and_embeds_nothing
 
 
 @pytest.mark.slow
-def test_flipped_labels_are_among_the_top_suspects(flowers, report_of, tmp_path):
+def test_flipped_labels_are_among_the_top_suspects(flowers, tmp_path):
     dice, names = random.Random(0), sorted({label for _, label in flowers})
     flipped = {uri: dice.choice([n for n in names if n != label]) for uri, label in dice.sample(flowers, 35)}
     manifest = data.write_manifest(tmp_path, [(uri, flipped.get(uri, label)) for uri, label in flowers])
@@ -115,7 +112,7 @@ def test_flipped_labels_are_among_the_top_suspects(flowers, report_of, tmp_path)
 
 
 @pytest.mark.slow
-def test_handwritten_digits_are_not_taken_for_copies(shared_data, report_of, tmp_path):
+def test_handwritten_digits_are_not_taken_for_copies(shared_data, tmp_path):
     prefix = tmp_path / "mnist"
     imageshards.run(
         input_path=shared_data / "mnist", output_path=prefix, records="image", image_encoding="raw"
@@ -125,7 +122,7 @@ def test_handwritten_digits_are_not_taken_for_copies(shared_data, report_of, tmp
 
 
 @pytest.mark.slow
-def test_captions_that_belong_to_another_image_are_listed(flowers, report_of, tmp_path):
+def test_captions_that_belong_to_another_image_are_listed(flowers, tmp_path):
     prepare_or_skip("siglip_base")
     rows = [[uri, f"a photo of {label}"] for uri, label in flowers[::70]]
     rows[0][1], rows[-3][1] = rows[-3][1], rows[0][1]

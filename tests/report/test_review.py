@@ -10,13 +10,12 @@ import pytest
 from PIL import Image, ImageDraw
 
 import imageshards
-from imageshards.output.edits import read_decisions
-from imageshards.report.acting.kinds import kinds_named
-from imageshards.report.writing import write_report
+from imageshards.output import read_decisions
 from report.browsing import Opened
 from support import annotated, data
 from support.inputs import write_files
 from support.photos import photo
+from support.reports import report_of
 from support.stored import write_labelled
 
 
@@ -42,14 +41,14 @@ def messy(tmp_path_factory):
     rows = [(f"{name}.jpg", *cells) for name, (_, *cells) in images.items()] + [("twice.jpg", "train", "dog")]
     manifest = data.write_manifest(folder, [("image_uri", "split", "label"), *rows])
     imageshards.run(input_path=manifest, output_path=folder / "out/d", records="image")
-    write_report(folder / "out/d")
+    report_of(folder / "out/d")
     return folder / "out/d"
 
 
 def copied(prefix, tmp_path, **settings):
     """With its input, and a report of its own."""
     copy = shutil.copytree(Path(prefix).parents[1], tmp_path / "copy") / "out" / Path(prefix).name
-    write_report(copy, **settings)
+    report_of(copy, **settings)
     return copy
 
 
@@ -73,7 +72,7 @@ def write_noisy(path, names=("cat", "dog")):
     random, labels = np.random.default_rng(0), np.arange(300) % 2
     vectors = random.standard_normal((300, 8)) + 2.5 * np.eye(8)[labels]
     labels[:10] = 1 - labels[:10]
-    write_report(write_labelled(path, {"train": (vectors, labels[:, None])}, names))
+    report_of(write_labelled(path, {"train": (vectors, labels[:, None])}, names))
     return path
 
 
@@ -81,12 +80,12 @@ def write_noisy(path, names=("cat", "dog")):
 def test_the_page_and_the_flag_give_the_same_decisions(browser, faulty, messy, tmp_path, accept):
     for prefix in (Path(faulty.prefix), messy):
         copy = shutil.copytree(prefix.parent, tmp_path / prefix.name) / prefix.name
-        written = write_report(copy, accept=kinds_named(accept))
+        written = report_of(copy, accept=accept)["edits"]
         with Opened(browser, copy) as opened:
             (tmp_path / "page.csv").write_bytes(opened.download())
-            assert list(read_decisions(f"{tmp_path}/page.csv")) == list(read_decisions(written.edits))
-            assert f"{written.dropped} left out, {written.relabelled} relabelled" in opened.status
-    assert (b"speck.jpg,drop" in Path(written.edits).read_bytes()) == accept.startswith("all")
+            assert list(read_decisions(f"{tmp_path}/page.csv")) == list(read_decisions(written["path"]))
+            assert f"{written['dropped']} left out, {written['relabelled']} relabelled" in opened.status
+    assert (b"speck.jpg,drop" in Path(written["path"]).read_bytes()) == accept.startswith("all")
 
 
 def test_choices_outlast_a_reload_and_a_saved_file_can_be_loaded(browser, opened, faulty):
@@ -180,7 +179,7 @@ def test_undo_in_one_tab_leaves_the_work_of_another(browser, messy):
 @pytest.mark.slow
 def test_all_of_ten_thousand_findings_can_be_reached_and_a_reload_keeps_the_place(browser, tmp_path):
     vectors = np.tile(np.random.default_rng(0).standard_normal((10_000, 8)), (2, 1))
-    write_report(write_labelled(tmp_path / "a", {"train": (vectors, np.zeros((20_000, 1)))}, ["cat"]))
+    report_of(write_labelled(tmp_path / "a", {"train": (vectors, np.zeros((20_000, 1)))}, ["cat"]))
     with Opened(browser, tmp_path / "a") as opened:
         section = opened.page.locator("#duplicates")
         assert "10,000 left out" in opened.status and section.locator(".finding").count() == 12
@@ -237,12 +236,12 @@ def test_findings_about_one_image_have_one_outcome(browser, opened, faulty, mess
         assert "1 image has a flaw" in verdict and "1\nflawed image" in tiles and "6\nplaceholders" in tiles
 
 
-def test_dismissing_a_flaw_leaves_the_doubt_about_the_label_open(browser, faulty, report_of, tmp_path):
+def test_dismissing_a_flaw_leaves_the_doubt_about_the_label_open(browser, faulty, tmp_path):
     shutil.copytree(faulty.folder, folder := tmp_path / "copy")
     Image.open(folder / "in/30.jpg").resize((24, 18)).save(folder / "in/30.jpg")
     flags = {"input_path": folder / "in/all.csv", "output_path": (prefix := folder / "out/pets")}
     imageshards.run(**data.summary_of(prefix)["settings"] | flags)
-    write_report(prefix)
+    report_of(prefix)
     with Opened(browser, prefix) as opened:
         opened.finding("flaws", "30.jpg").get_by_label("Dismiss").click()
         apply(prefix, opened.download())
@@ -255,14 +254,14 @@ def test_dismissing_a_flaw_leaves_the_doubt_about_the_label_open(browser, faulty
 def test_a_choice_that_is_taken_back_after_a_run_gives_the_inputs_value(
     browser, messy, tmp_path, reports_again
 ):
-    prefix = copied(messy, tmp_path, accept=())
+    prefix = copied(messy, tmp_path, accept="none")
     with Opened(browser, prefix) as opened:
         opened.label(opened.any_card("fine.jpg"), "owl")
         opened.any_card("speck.jpg").get_by_role("button", name="Leave out").click()
         apply(prefix, opened.download())
         assert labels_in(prefix)["fine.jpg"] == ["owl"] and "speck.jpg" not in labels_in(prefix)
         if reports_again:
-            write_report(prefix, accept=())
+            report_of(prefix, accept="none")
             opened.page.reload()
             assert opened.any_card("speck.jpg").locator("img").count() == 1
             opened.any_card("speck.jpg").get_by_role("button", name="Reset").click()
@@ -274,20 +273,18 @@ def test_a_choice_that_is_taken_back_after_a_run_gives_the_inputs_value(
 
 
 def test_a_remembered_choice_does_not_undo_a_later_one_from_elsewhere(browser, messy, tmp_path):
-    prefix = copied(messy, tmp_path, accept=())
+    prefix = copied(messy, tmp_path, accept="none")
     with Opened(browser, prefix) as opened:
         opened.label(opened.any_card("fine.jpg"), "owl")
         opened.download()
         opened.label(opened.any_card("speck.jpg"), "owl")
         apply(prefix, b"image_uri,action,label\nfine.jpg,label,dog\n")
-        write_report(prefix, accept=())
+        report_of(prefix, accept="none")
         opened.page.reload()
         assert opened.decisions() == {"speck.jpg": ("label", "owl")}
 
 
-def test_a_leak_between_validation_and_test_is_asked_until_a_person_accepts_it(
-    browser, messy, report_of, tmp_path
-):
+def test_a_leak_between_validation_and_test_is_asked_until_a_person_accepts_it(browser, messy, tmp_path):
     prefix = copied(messy, tmp_path)
     with Opened(browser, prefix) as opened:
         assert opened.page.locator("#duplicates").get_by_role("button", name="Accept all 0").is_visible()
@@ -308,7 +305,7 @@ def test_a_box_has_its_class_its_photo_and_a_command_for_the_whole_photos(browse
         imageshards.run(
             input_path=tmp_path / "in", output_path=tmp_path / name, objects=objects, records="image"
         )
-        write_report(tmp_path / name)
+        report_of(tmp_path / name)
     with Opened(browser, tmp_path / "crops") as opened:
         card = opened.page.locator("#duplicates .card").first
         assert card.locator("b").inner_text() == "cat"
@@ -424,6 +421,6 @@ def test_after_any_clicks_runs_and_reports_the_data_set_is_what_the_cards_say(
             check_cards(cards, now := labels_in(prefix), as_reported, as_given)
             assert embedded <= len(now.keys() - before.keys())  # only an image that comes back
             if reports_again:
-                write_report(prefix, accept=kinds_named(dice.choice(["copies+placeholder", "all", "none"])))
+                report_of(prefix, accept=dice.choice(["copies+placeholder", "all", "none"]))
                 opened.page.reload()
                 as_reported = now

@@ -5,7 +5,7 @@ import pytest
 
 from imageshards.cli.main import main
 from imageshards.formats import FORMATS
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.readers.search import nearest
 from support.stored import write_vectors
 

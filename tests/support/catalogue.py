@@ -1,7 +1,7 @@
 """A project with its photos, manifests and data set in one folder, as a user who updates it daily has."""
 
 import imageshards
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from support import data
 
 

@@ -18,7 +18,7 @@ from imageshards import Rejection, Row, storage
 from imageshards.counts import Counts
 from imageshards.formats import framing
 from imageshards.formats.protos import Example
-from imageshards.images.pictures import ImageSpec
+from imageshards.images import ImageSpec
 from imageshards.inputs import InputSettings, find_picture, open_input
 from imageshards.inputs.tables import ranges
 

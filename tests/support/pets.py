@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from imageshards import storage
 from imageshards.cli.main import main
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from support import data
 
 LABELS = ["cat", "dog", "fox"]

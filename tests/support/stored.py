@@ -4,8 +4,8 @@ import numpy as np
 
 from imageshards import storage
 from imageshards.formats import FORMATS
-from imageshards.output.prefix import Prefix
-from imageshards.output.summary import Shard, Split, Summary, to_json
+from imageshards.output import Prefix, Shard, Split, Summary
+from imageshards.output.summary import to_json
 from imageshards.records import Record, RecordSpec
 
 

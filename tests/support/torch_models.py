@@ -57,10 +57,8 @@ def save_transformers(folder, family):
         model = t.CLIPModel(t.CLIPConfig(text_config=text, vision_config=_VISION, projection_dim=16))
         processor = t.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=_SQUARE)
     elif family == "vit":  # as it is after fine-tuning: with a classifier, and no pooler
-        model, processor = (
-            t.ViTForImageClassification(t.ViTConfig(**_VISION)),
-            t.ViTImageProcessor(size=_SQUARE),
-        )
+        model = t.ViTForImageClassification(t.ViTConfig(**_VISION))
+        processor = t.ViTImageProcessor(size=_SQUARE)
     elif family == "dinov2":
         model = t.Dinov2Model(t.Dinov2Config(**_VISION))
         processor = t.BitImageProcessor(size={"shortest_edge": 40}, crop_size=_SQUARE)
@@ -68,10 +66,8 @@ def save_transformers(folder, family):
         model = t.ConvNextModel(t.ConvNextConfig(hidden_sizes=[8, 16, 24, 32], depths=[1, 1, 1, 1]))
         processor = t.ConvNextImageProcessor(size={"shortest_edge": 384})  # at which it does not crop
     else:  # it takes BGR
-        model, processor = (
-            t.MobileViTModel(t.MobileViTConfig()),
-            t.MobileViTImageProcessor(size={"shortest_edge": 288}),
-        )
+        model = t.MobileViTModel(t.MobileViTConfig())
+        processor = t.MobileViTImageProcessor(size={"shortest_edge": 288})
     _shaken(model).save_pretrained(folder, max_shard_size="40KB" if family == "vit" else "1GB")
     processor.save_pretrained(folder)
     return str(folder)

@@ -9,10 +9,10 @@ from PIL import Image
 
 import imageshards
 from imageshards.cli.main import main
-from imageshards.report.writing import write_report
 from imageshards.training import train
 from support import annotated, data
 from support.inputs import write_files
+from support.reports import report_of
 
 GROUPS, MEMBERS = 32, 6
 
@@ -39,11 +39,6 @@ def write_photos(folder, label_of):
     return {"input_path": folder, "objects": "crops"}
 
 
-def report_of(prefix):
-    write_report(prefix, originals=False)
-    return json.loads((prefix.parent / f"_{prefix.name}/report.json").read_text())
-
-
 @pytest.mark.parametrize("write", [write_patients, write_photos])
 def test_arbitrary_labels_by_group_score_no_better_than_chance(tiny_model, tmp_path, monkeypatch, write):
     flags = write(tmp_path / "in", lambda group: "abcdefgh"[group % 8])
@@ -53,7 +48,7 @@ def test_arbitrary_labels_by_group_score_no_better_than_chance(tiny_model, tmp_p
         assert main(["train", str(tmp_path / "d"), str(tmp_path / "head")]) == 0
         metrics = json.loads((tmp_path / "head/metrics.json").read_text())
         assert metrics["accuracy"] < 0.35 and metrics["training_records"] == GROUPS * MEMBERS
-    assert report_of(tmp_path / "d")["classifier"]["accuracy"] < 0.35
+    assert report_of(tmp_path / "d", skip_originals=True)["classifier"]["accuracy"] < 0.35
 
 
 def test_a_patient_whose_images_all_have_the_wrong_label_is_found(tiny_model, tmp_path, capsys):
@@ -62,9 +57,16 @@ def test_a_patient_whose_images_all_have_the_wrong_label_is_found(tiny_model, tm
 
     flags = write_patients(tmp_path / "in", lambda group: "ab"[group % 2 or group == 4], picture)
     imageshards.run(**flags, output_path=tmp_path / "d", model=tiny_model)
-    likely = {one["image_uri"] for one in report_of(tmp_path / "d")["suspect_labels"] if one["likely"]}
+    likely = {
+        one["image_uri"]
+        for one in report_of(tmp_path / "d", skip_originals=True)["suspect_labels"]
+        if one["likely"]
+    }
     assert likely == {f"4-{n}.png" for n in range(MEMBERS)}
 
     shutil.rmtree(tmp_path / "_d/index")
     assert main(["train", str(tmp_path / "d"), str(tmp_path / "head")]) == 2
-    assert "groups" in capsys.readouterr().err and report_of(tmp_path / "d")["classifier"] is None
+    assert (
+        "groups" in capsys.readouterr().err
+        and report_of(tmp_path / "d", skip_originals=True)["classifier"] is None
+    )

@@ -114,10 +114,8 @@ def test_it_is_scored_on_another_data_set_whose_labels_have_other_ids(tmp_path, 
     other = write_labelled(tmp_path / "eval", {None: (vectors, 2 - labels)}, NAMES[::-1], model=model)
     command = ["train", str(learnt), str(tmp_path / "head"), "--eval_path"]
     assert main([*command, str(other)]) == 0
-    metrics, head = (
-        json.loads((tmp_path / "head/metrics.json").read_text()),
-        folders.read(str(tmp_path / "head")).head,
-    )
+    metrics = json.loads((tmp_path / "head/metrics.json").read_text())
+    head = folders.read(str(tmp_path / "head")).head
     right = head.outputs(vectors.astype(np.float32)).argmax(axis=1) == labels.ravel()
     assert (metrics["accuracy"], metrics["records"], metrics["training_records"]) == (right.mean(), 400, 600)
 

@@ -54,10 +54,8 @@ def test_none_reaches_a_file_or_the_terminal(tmp_path, capsys):
         lines = [f"{url},cat,{host}/thumb.jpg" for url in (*urls, f"{host}/gone.jpg?api_key=hunter4")]
         site.files["all.csv"] = "\n".join(["image,label,thumbnail", *lines]).encode()
         edits = data.write_manifest(tmp_path, [("image_uri", "action"), (urls[1], "drop")], "decisions.csv")
-        prefix, flags = (
-            f"{tmp_path}/out/d",
-            ["--records=image", "--allow_private_hosts", "--keep_columns=thumbnail"],
-        )
+        prefix = f"{tmp_path}/out/d"
+        flags = ["--records=image", "--allow_private_hosts", "--keep_columns=thumbnail"]
         assert (
             main(
                 ["run", f"--input_path={host}/all.csv", f"--output_path={prefix}", f"--edits={edits}", *flags]

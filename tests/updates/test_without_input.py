@@ -75,10 +75,8 @@ def test_the_label_under_a_decision_is_replaced_only_on_request(shop):
 
 def test_a_repeat_comes_back_with_its_own_label_after_its_image_was_relabelled(tmp_path):
     data.write_images(tmp_path, 1)
-    manifest, prefix = (
-        data.write_manifest(tmp_path, [("images/0.jpg", n) for n in ("cat", "dog")]),
-        f"{tmp_path}/out/d",
-    )
+    manifest = data.write_manifest(tmp_path, [("images/0.jpg", n) for n in ("cat", "dog")])
+    prefix = f"{tmp_path}/out/d"
     imageshards.run(input_path=manifest, output_path=prefix, records="image")
     for decision, labels in {("label", "dog", "drop"): [[1]], ("keep", "", ""): [[0], [1]]}.items():
         lines = [("image_uri", "action", "label", "repeats"), ("images/0.jpg", *decision)]

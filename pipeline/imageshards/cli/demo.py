@@ -46,8 +46,7 @@ def _run_with_any_model(options: Options) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from imageshards.demo.inputs import MANIFEST, NEW, write_inputs
-    from imageshards.readers import overview
-    from imageshards.readers.dataset import Dataset
+    from imageshards.readers import Dataset, overview
 
     if not args.folder or has_scheme(args.folder):
         raise InputError(f"The demo runs in a local folder, and {args.folder!r} is not one.")

@@ -22,8 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from imageshards.readers import grid, overview
-    from imageshards.readers.dataset import Dataset
+    from imageshards.readers import Dataset, grid, overview
 
     if args.first < 0:
         raise InputError(f"--first must be 0 or more, not {args.first}.")

@@ -1,12 +1,16 @@
 """`imageshards model`: prepare a model once, into a folder that --model accepts offline."""
 
 import argparse
+import heapq
 from typing import TYPE_CHECKING
 
-from imageshards import storage
-from imageshards.cli import sampling
+import numpy as np
+
+from imageshards import options, storage
 from imageshards.cli.terminal import say
 from imageshards.errors import InputError
+from imageshards.output.shards import rank
+from imageshards.rows import Row, Unusable
 
 if TYPE_CHECKING:
     from imageshards.models import Model
@@ -35,7 +39,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the others are faster and approximate, and need images from --input_path. bf16 is for a "
         "processor with AVX512-BF16 or AMX, and fp16 for a GPU (default: float32)",
     )
-    sampling.add_arguments(parser)
+    options.add_arguments(parser, _FLAGS)
+
+
+_FLAGS = (
+    "input_path",
+    *options.INPUT_FLAGS,
+    "caption_column",
+    "target_column",
+    "objects",
+    "preprocess",
+    "seed",
+)
+
+
+def sample_images(args: argparse.Namespace, model: "Model", count: int) -> list[np.ndarray]:
+    """Up to `count` different, readable images of the input, in shuffled order."""
+    from imageshards.inputs import InputSettings, open_input
+    from imageshards.inputs.fetching import find_picture
+
+    given = options.Options(output_path="unused", **{name: getattr(args, name) for name in _FLAGS})
+    wanted = model.input_for(given.preprocess)
+    source = open_input(InputSettings.of(given))
+    rows = (row for unit in source.chunks() for row in source.read(unit) if isinstance(row, Row))
+    web = storage.WebRules.of(given.settings(), "sample")
+    images: dict[bytes, np.ndarray] = {}
+    # More rows than are needed, since some may be unreadable or copies.
+    for row in heapq.nsmallest(4 * count, rows, key=lambda row: (rank(row.key, given.seed), row.location)):
+        try:
+            if picture := find_picture(row, run_id="sample", web=web).picture:
+                pixels = picture.model_input(wanted)
+                images.setdefault(pixels.tobytes(), pixels)
+        except Unusable:
+            continue
+        if len(images) == count:
+            break
+    return list(images.values())
 
 
 def main(args: argparse.Namespace) -> int:
@@ -56,7 +95,7 @@ def main(args: argparse.Namespace) -> int:
     model = prepare(args.model, args.image_size)
     if approximate:
         quantization.check_quantizable(model, args.precision)
-        images = sampling.sample_images(args, model, quantization.SAMPLE_SIZES[args.precision])
+        images = sample_images(args, model, quantization.SAMPLE_SIZES[args.precision])
         model = quantization.save_quantized(model, args.precision, images, folder)
     elif args.precision not in (None, model.precision):
         raise InputError(f"{args.model} is in {model.precision}. For float32, start from {model.source}.")

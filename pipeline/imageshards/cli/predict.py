@@ -13,7 +13,7 @@ from imageshards.errors import InputError, JobError
 from imageshards.wording import counted
 
 if TYPE_CHECKING:
-    from imageshards.readers.dataset import Dataset
+    from imageshards.readers import Dataset
     from imageshards.training.folder import Trained
     from imageshards.training.predicting import Line
 
@@ -39,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _dataset_at(path: str) -> "Dataset | None":
     """A file or a folder of images goes before a data set of the same name, as `photos` beside `_photos`."""
-    from imageshards.output.prefix import Prefix
-    from imageshards.readers.dataset import Dataset
+    from imageshards.output import Prefix
+    from imageshards.readers import Dataset
 
     storage.check_path(path, "--input_path")
     whole = storage.absolute(path)
@@ -60,10 +60,8 @@ def _lines(folder: str, trained: "Trained", given: options.Options, top: int) ->
 
     dataset = _dataset_at(str(given.input_path))
     if dataset:
-        count, rejected = (
-            dataset.summary.records + dataset.summary.rejected,
-            predicting.from_rejections(dataset),
-        )
+        count = dataset.summary.records + dataset.summary.rejected
+        rejected = predicting.from_rejections(dataset)
         if dataset.summary.model:
             check_same_embeddings(trained.provenance, dataset, "give predict the images themselves")
             return count, chain(predicting.from_embeddings(trained, dataset, top), rejected)

@@ -23,8 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _look(given: options.Options, has_output: bool) -> dict[str, Any]:
     from imageshards.inputs import InputSettings, dictionary_for, open_input
     from imageshards.inputs.preview import preview
-    from imageshards.output.labels import Labels
-    from imageshards.output.prefix import Prefix
+    from imageshards.output import Labels, Prefix
     from imageshards.output.splits import SplitRules
 
     settings = InputSettings.of(given, Prefix.parse(given.output_path).beside() if has_output else None)

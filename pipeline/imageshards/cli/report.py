@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from imageshards.cli.terminal import say
-from imageshards.report.acting.kinds import DEFAULT_KINDS, KINDS, kinds_named
+from imageshards.report.kinds import DEFAULT_KINDS, KINDS, kinds_named
 from imageshards.wording import counted
 
 T = TypeVar("T")

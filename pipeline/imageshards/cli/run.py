@@ -9,11 +9,10 @@ from collections.abc import Iterator
 
 from imageshards import options, storage
 from imageshards.cli.terminal import children_muted, progress_bar, say
-from imageshards.formats import FORMATS, Usage
+from imageshards.formats import FORMATS, ShardsOnDisk
+from imageshards.output import Prefix, Summary
 from imageshards.output.cards import config_in_card
 from imageshards.output.history import history_lines
-from imageshards.output.prefix import Prefix
-from imageshards.output.summary import Summary
 from imageshards.wording import amount, counted
 
 
@@ -147,5 +146,5 @@ def usage_lines(summary: Summary, prefix: Prefix, config: str | None) -> list[st
         )
         for split in summary.splits
     }
-    lines = FORMATS[summary.output_format].usage(Usage(prefix.folder, config, shards))
+    lines = FORMATS[summary.output_format].usage(ShardsOnDisk(prefix.folder, config, shards))
     return lines or _with_our_reader(summary, prefix)

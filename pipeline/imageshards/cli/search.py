@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from imageshards.readers.dataset import Dataset
+    from imageshards.readers import Dataset
     from imageshards.readers.embedder import Embedder
     from imageshards.readers.search import nearest
 

@@ -89,7 +89,7 @@ def describe(metrics: dict[str, Any]) -> Iterator[str]:
 
 
 def train(prefix: str, spelled: str, overwrite: bool = False, eval_path: str | None = None) -> None:
-    from imageshards.readers.dataset import Dataset
+    from imageshards.readers import Dataset
     from imageshards.training import folder as folders
     from imageshards.training import outputs
     from imageshards.training.train import train as train_on

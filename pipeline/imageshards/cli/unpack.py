@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from imageshards.readers.dataset import Dataset
+    from imageshards.readers import Dataset
     from imageshards.readers.unpacking import Unpacker
 
     dataset = Dataset.open(args.prefix)

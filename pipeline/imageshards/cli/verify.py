@@ -3,7 +3,7 @@
 import argparse
 
 from imageshards.cli.terminal import say
-from imageshards.output.prefix import Prefix
+from imageshards.output import Prefix
 from imageshards.output.versions import earlier_versions, read_summary
 from imageshards.wording import counted
 

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from imageshards.cli.terminal import say
+from imageshards.output import Prefix, Summary
 from imageshards.output.changes import KINDS
 from imageshards.output.history import changes_in_words, history_lines
 from imageshards.output.ownership import started_at
-from imageshards.output.prefix import Prefix
-from imageshards.output.shards import Places
-from imageshards.output.summary import Summary
+from imageshards.output.shards import ShardLocator
 from imageshards.output.versions import earlier_versions, read_summary, read_version
 from imageshards.wording import counted
 
@@ -54,7 +53,7 @@ def _diff(prefix: Prefix, numbers: list[int], as_json: bool) -> str:
     from imageshards.output.changes import differences
 
     old, new = (read_version(prefix, number) for number in numbers)
-    found = differences(old, new, Places(prefix, read_summary(prefix))).found
+    found = differences(old, new, ShardLocator(prefix, read_summary(prefix))).found
     uris = {kind: sorted(uri for what, uri in found if what == kind) for kind in KINDS}
     if as_json:
         return json.dumps(uris, indent=1)

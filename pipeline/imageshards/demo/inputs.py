@@ -18,7 +18,7 @@ _WRONG_LABELS = {("fish", 3): "boat", ("house", 7): "flower", ("balloon", 11): "
 
 
 @dataclass(frozen=True)
-class File:
+class DemoFile:
     name: str
     label: str
     split: str
@@ -33,7 +33,7 @@ def _jpeg(image: Image.Image, scale: float = 1, quality: int = 92) -> bytes:
     return buffer.getvalue()
 
 
-def _files() -> list[File]:
+def _files() -> list[DemoFile]:
     kinds = [(label, number) for number in range(_OF_EACH) for label in drawings.LABELS]
     pictures = {kind: drawings.scene(*kind) for kind in kinds}
     rows = [
@@ -51,7 +51,7 @@ def _files() -> list[File]:
         ("house", "train", _jpeg(drawings.stray())),
         ("fish", "train", _jpeg(pictures["fish", 0])[:1500]),  # a download that was cut short
     ]
-    return [File(f"images/{number:03d}.jpg", *row) for number, row in enumerate(rows)]
+    return [DemoFile(f"images/{number:03d}.jpg", *row) for number, row in enumerate(rows)]
 
 
 def _write_if_changed(path: str, data: bytes) -> None:

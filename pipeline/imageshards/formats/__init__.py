@@ -1,10 +1,10 @@
 """Output formats: records to shards, and back."""
 
-from imageshards.formats.base import Damaged, OutputFormat, Usage
+from imageshards.formats.base import Damaged, OutputFormat, ShardsOnDisk
 from imageshards.formats.parquet import Parquet
 from imageshards.formats.tfrecord import TFRecord
 from imageshards.formats.webdataset import WebDataset
 
-__all__ = ["FORMATS", "Damaged", "OutputFormat", "Usage"]
+__all__ = ["FORMATS", "Damaged", "OutputFormat", "ShardsOnDisk"]
 
 FORMATS: dict[str, OutputFormat] = {"tfrecord": TFRecord(), "parquet": Parquet(), "webdataset": WebDataset()}

@@ -16,7 +16,7 @@ class Damaged(Exception):
 
 
 @dataclass(frozen=True)
-class Usage:
+class ShardsOnDisk:
     """A finished data set on the disk, as the lines that load it must name it."""
 
     folder: str
@@ -43,7 +43,7 @@ class OutputFormat(Protocol):
     def suffix_for(self, spec: RecordSpec) -> str:
         return self.suffix
 
-    def usage(self, dataset: Usage) -> list[str]:
+    def usage(self, dataset: ShardsOnDisk) -> list[str]:
         """A few lines of Python that load the data set in the tool that fits the format."""
         return []
 

@@ -9,8 +9,9 @@ import numpy as np
 from imageshards.formats.features import floats, integers, strings
 from imageshards.formats.objects import image_id, padded_keypoints
 from imageshards.images import masks
-from imageshards.objects import Object, Runs
+from imageshards.objects import Object
 from imageshards.records import Record, RecordSpec, StoredImage
+from imageshards.rows import Runs
 
 IMAGE, CLASS_MASK = "image/encoded", "image/segmentation/class/encoded"
 OBJECT = "image/object/"

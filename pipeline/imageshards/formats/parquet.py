@@ -11,7 +11,7 @@ from more_itertools import constrained_batches
 
 from imageshards import storage
 from imageshards.columns import element_type
-from imageshards.formats.base import Damaged, OutputFormat, Usage, raw_dtype
+from imageshards.formats.base import Damaged, OutputFormat, ShardsOnDisk, raw_dtype
 from imageshards.formats.objects import as_lists, from_lists, image_id
 from imageshards.records import Record, RecordSpec, StoredImage
 from imageshards.rows import Value
@@ -215,7 +215,7 @@ class Parquet(OutputFormat):
             else field
         )
 
-    def usage(self, dataset: Usage) -> list[str]:
+    def usage(self, dataset: ShardsOnDisk) -> list[str]:
         files = {split: f"{stem}-?????-of-?????.parquet" for split, (stem, _) in dataset.shards.items()}
         # `datasets` takes a bare "parquet" or "text" for one of its readers, and a folder needs a name.
         folder = (

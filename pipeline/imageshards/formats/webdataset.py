@@ -13,7 +13,7 @@ import numpy as np
 
 from imageshards import storage
 from imageshards.columns import element_type
-from imageshards.formats.base import Damaged, OutputFormat, Usage
+from imageshards.formats.base import Damaged, OutputFormat, ShardsOnDisk
 from imageshards.formats.objects import as_lists, from_lists, image_id
 from imageshards.records import Record, RecordSpec, StoredImage
 
@@ -187,7 +187,7 @@ class WebDataset(OutputFormat):
         }
         return [{"name": name, **kind} for name, kind in members.items()]
 
-    def usage(self, dataset: Usage) -> list[str]:
+    def usage(self, dataset: ShardsOnDisk) -> list[str]:
         stem, count = next(iter(dataset.shards.values()))
         shards = f"{stem}-{{00000..{count - 1:05d}}}-of-{count:05d}.tar"
         return [

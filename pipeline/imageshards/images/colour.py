@@ -18,7 +18,10 @@ _PROFILE_SPACE = {"RGB": "RGB", "L": "GRAY", "CMYK": "CMYK"}
 
 @functools.lru_cache(maxsize=32)
 def transform_for(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None if the profile is sRGB in all but name, or is one that a viewer would ignore too."""
+    """The transform to sRGB.
+
+    None if the profile is sRGB in all but name, or is one that a viewer would ignore too.
+    """
     if not profile or not isinstance(profile, bytes):
         return None
     try:

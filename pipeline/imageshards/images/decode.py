@@ -162,7 +162,10 @@ def _has_decoder(kind: str) -> bool:
 
 
 def _opener(kind: str) -> Callable[[io.BytesIO, str], ImageFile.ImageFile]:
-    """Not `Image.open`, whose limit on pixels is lower than ours and is set for the whole program."""
+    """The format's own opener.
+
+    `Image.open` has a lower limit on pixels than ours, which is set for the whole program.
+    """
     if kind == "HEIF":
         from pillow_heif import HeifImageFile
 

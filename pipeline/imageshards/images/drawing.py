@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from imageshards.images import masks
-from imageshards.objects import Runs
 from imageshards.records import Record
+from imageshards.rows import Runs
 
 
 def colour_of(category: int) -> tuple[int, ...]:

@@ -20,7 +20,7 @@ class Framing:
     rounds_to_even: bool = False
 
     def shorter_side(self, side: int) -> int:
-        """Of the resized picture, for a model of this `side`."""
+        """The shorter side of the resized picture, for a model of this `side`."""
         return math.floor(side / self.fraction + 1e-6)
 
     def box(self, picture: Size, side: int) -> Box:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imageshards.objects import Annotation, Corners, Shape
 from imageshards.records import SourceSize
+from imageshards.rows import Annotation, Corners, Shape
 
 Size = tuple[float, float]
 # By EXIF orientation: whether the stored image's x is mirrored, then its y, and then the two are swapped.

@@ -11,8 +11,7 @@ from PIL import Image
 from pycocotools import mask as coco
 
 from imageshards.images.decode import MAX_PIXELS, decoding, open_image
-from imageshards.objects import Corners, MaskFile, Runs
-from imageshards.rows import Unusable
+from imageshards.rows import Corners, MaskFile, Runs, Unusable
 
 IGNORED = 255  # in a class mask
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
@@ -56,7 +55,7 @@ def runs_of_pixels(mask: np.ndarray) -> Runs:
 
 
 def runs_of_polygons(polygons: Sequence[np.ndarray], size: tuple[int, int]) -> Runs:
-    """Each is [N, 2], with three points or more."""
+    """The mask of polygons, each of which is [N, 2] with three points or more."""
     reach = 4 * max(size)  # pycocotools walks along the whole outline
     rings = [polygon.clip(-reach, reach).ravel().tolist() for polygon in polygons]
     return _runs(coco.merge(coco.frPyObjects(rings, size[1], size[0])))

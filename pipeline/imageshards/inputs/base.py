@@ -9,8 +9,8 @@ from typing import Any, Protocol, runtime_checkable
 from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.errors import InputError
+from imageshards.images import ArrayPicture, FilePicture
 from imageshards.images.decode import MAX_BYTES
-from imageshards.images.pictures import ArrayPicture, FilePicture
 from imageshards.inputs.split_words import splits_of
 from imageshards.rows import Container, Rejection, Row, Unusable, quick_row
 
@@ -89,7 +89,7 @@ class Input(Protocol):
     """An input that has been recognised. It is pickled to the workers."""
 
     def layout_name(self) -> str:
-        """As --input_format spells it."""
+        """The layout, as --input_format spells it."""
 
     def chunks(self) -> Iterator[Any]:
         """Small descriptions of the input's files or folders, which can be read apart from one another."""

@@ -12,12 +12,12 @@ from PIL import Image
 
 from imageshards.counts import Counts
 from imageshards.errors import InputError
+from imageshards.images import ArrayPicture
 from imageshards.images.geometry import find_frame, outline_of, placement_for
-from imageshards.images.pictures import ArrayPicture
 from imageshards.inputs.base import FetchedImage, Reading, WrappedInput
-from imageshards.objects import OBJECT_MARK, Annotation, Shape
+from imageshards.objects import OBJECT_MARK
 from imageshards.records import SourceSize
-from imageshards.rows import DroppedObject, Row, Unusable
+from imageshards.rows import Annotation, DroppedObject, Row, Shape, Unusable
 
 BOX_MARK = "#box="  # in a crop's location, after its photo's
 _PHOTOS_TOGETHER = 64

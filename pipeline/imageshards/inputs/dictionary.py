@@ -13,7 +13,10 @@ _SHARD_NAME = re.compile(r"(.+?)(-(?:train|validation|test))?-\d{5}-of-\d{5}\.[a
 
 
 def encoding_of_side_file(path: str, encoding: str | None) -> str | None:
-    """For a dictionary or edits. We write those as UTF-8, which a manifest's --encoding must not garble."""
+    """The encoding of a dictionary or of edits.
+
+    We write those as UTF-8, which a manifest's --encoding must not garble.
+    """
     if not (encoding and storage.exists(path)):
         return encoding
     with reading(path) as stream:

@@ -6,8 +6,8 @@ import re
 
 from imageshards import storage
 from imageshards.errors import InputError
+from imageshards.images import FilePicture
 from imageshards.images.decode import MAX_BYTES
-from imageshards.images.pictures import FilePicture
 from imageshards.inputs import kinds
 from imageshards.inputs.annotated import labelme
 from imageshards.inputs.base import FetchedImage, FileKind, ImageRequest, Picture

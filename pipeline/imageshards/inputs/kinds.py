@@ -3,8 +3,8 @@
 import zlib
 
 from imageshards.inputs.base import FileKind
-from imageshards.inputs.containers.arrays import Arrays
-from imageshards.inputs.containers.parquet import Parquet
+from imageshards.inputs.containers.arrays import ArrayFiles
+from imageshards.inputs.containers.parquet import ParquetFiles
 from imageshards.inputs.containers.tars import Tar
 from imageshards.inputs.containers.tfrecords import TFRecords
 from imageshards.inputs.containers.zips import Zip
@@ -16,10 +16,10 @@ from imageshards.inputs.tables.spreadsheet import Spreadsheet
 
 # The first that matches a file, or the files of a folder, is taken.
 KINDS: tuple[FileKind, ...] = (
-    Arrays(),
+    ArrayFiles(),
     Tar(),
     TFRecords(),
-    Parquet(),
+    ParquetFiles(),
     Spreadsheet(),
     Zip(),
     JsonArray(),

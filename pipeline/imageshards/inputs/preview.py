@@ -49,7 +49,7 @@ class Preview:
 
 
 def _in_turns(source: Input) -> Reading:
-    """From many files or folders at once, so that a part of it is a fair sample."""
+    """Reads from many files or folders at once, so that the first rows are a fair sample."""
 
     def read(chunk: object) -> Reading:
         parts = list(source.divide(chunk))

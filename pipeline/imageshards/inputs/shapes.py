@@ -9,7 +9,7 @@ import numpy as np
 from imageshards.images import masks
 from imageshards.images.decode import MAX_PIXELS
 from imageshards.inputs.tables.label_cells import as_text, one_line
-from imageshards.objects import Corners, Shape
+from imageshards.rows import Corners, Shape
 
 # What a file's wrong types and missing keys raise.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
@@ -76,7 +76,7 @@ def with_polygons(shape: Shape, rings: Iterable[Any]) -> Shape:
 
 
 def with_patch(shape: Shape, patch: np.ndarray, left: int, top: int, size: Sequence[float] | None) -> Shape:
-    """For a mask that covers a part of an image of `size`."""
+    """The shape with a mask that covers a part of an image of `size`."""
     if not size or not 0 < size[0] * size[1] <= MAX_PIXELS:
         raise ValueError("its mask needs the image's size")
     whole = np.zeros((int(size[1]), int(size[0])), np.uint8, order="F")

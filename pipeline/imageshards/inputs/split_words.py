@@ -13,7 +13,7 @@ _PARTITION = re.compile(r"(?:^|(?<=/))(?!(?:data_?set_?)?(?:split|set|subset)=)[
 
 
 def words_in(name: str) -> list[str]:
-    """In lower case, without numbers and words such as `set`, which say nothing."""
+    """A name's words in lower case, without numbers and words such as `set`, which say nothing."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\dA-Za-z_]+", name)
     return [word for word in (_FILLER.sub("", word.lower()) for word in words) if word]
 
@@ -60,7 +60,7 @@ def splits_of(paths: Collection[str]) -> dict[str, str]:
 
 
 def outside_the_splits(path: str) -> Unusable:
-    """For the rows of a file or a folder that `splits_of` leaves out. They may be held out."""
+    """Why the rows of a file or a folder that `splits_of` leaves out are rejected: they may be held out."""
     return Unusable(
         "unknown_split",
         f"{path or 'the top folder'} is named for no split, and others beside it are; --split divides such "
@@ -69,5 +69,5 @@ def outside_the_splits(path: str) -> Unusable:
 
 
 def unlisted(lists: Sequence[str]) -> Unusable:
-    """For an image that the input's own lists leave out, which its own trainers never see."""
+    """Why an image is left out that the input's own lists lack: its own trainers never see it."""
     return Unusable(UNLISTED, f"it is not in {' or '.join(lists[:3])}; --split divides such images")

@@ -51,7 +51,7 @@ def check_encoding(name: str) -> None:
 
 
 def encoding_of(head: bytes, encoding: str | None) -> str:
-    """For a file that starts with `head`, given --encoding."""
+    """The encoding of a file that starts with `head`. A byte-order mark overrules --encoding."""
     return next((name for mark, name in _MARKS.items() if head.startswith(mark)), encoding or "utf-8")
 
 

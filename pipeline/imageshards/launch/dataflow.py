@@ -22,7 +22,7 @@ from apache_beam.options.pipeline_options import (
 from imageshards import storage
 from imageshards.errors import InputError, JobError
 from imageshards.options import FLAGS, Options
-from imageshards.output.prefix import Prefix
+from imageshards.output import Prefix
 
 ONE_PROCESS = "no_use_multiple_sdk_containers"
 
@@ -124,7 +124,7 @@ def _check_credentials() -> None:
 
 @contextlib.contextmanager
 def explain_refusals() -> Iterator[None]:
-    """For the calls that Beam itself makes, as it stages, submits and follows a job."""
+    """Explains Google's refusals of the calls that Beam makes as it stages, submits and follows a job."""
     from apache_beam.runners.dataflow.internal.apiclient import DataflowJobAlreadyExistsError
     from google.api_core.exceptions import GoogleAPICallError, RetryError
     from google.auth.exceptions import GoogleAuthError

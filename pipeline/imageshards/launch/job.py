@@ -14,7 +14,7 @@ from more_itertools import consume
 from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.errors import InputError
-from imageshards.images.pictures import ImageSpec
+from imageshards.images import ImageSpec
 from imageshards.inputs import Input, InputSettings, dictionary_for, first_rows, open_input
 from imageshards.inputs.base import FIRST_ROWS, NoColumns
 from imageshards.inputs.dictionary import encoding_of_side_file, read_dictionary
@@ -23,24 +23,21 @@ from imageshards.inputs.locations import file_of
 from imageshards.launch import dataflow, runners
 from imageshards.models import Model
 from imageshards.options import Options
-from imageshards.output import edits, ownership, swap
-from imageshards.output.parts import part_folders
-from imageshards.output.prefix import Prefix
+from imageshards.output import Prefix, Run, Summary, edits, ownership, swap
+from imageshards.output.parts import FieldSettings, part_folders
 from imageshards.output.schema import OutputRules, OutputSettings
 from imageshards.output.splits import SplitRules
-from imageshards.output.status import Run
-from imageshards.output.summary import Summary
 from imageshards.pipeline import Job
 from imageshards.rows import Row, Unusable, has_scheme
-from imageshards.steps.load import EmbedSettings
-from imageshards.steps.loader import FieldSettings, Loader, SizeRules
+from imageshards.steps.chain import LoadSettings
+from imageshards.steps.load import Loader, SizeRules
 from imageshards.steps.plan import PlanSettings
-from imageshards.steps.processing import LoadSettings
+from imageshards.steps.process import EmbedSettings
 from imageshards.steps.read import ReadSettings
 from imageshards.updates import append
 from imageshards.updates.identity import ContentReader
 from imageshards.updates.join import EditFiles, UpdateSettings
-from imageshards.updates.settling import JoinSettings
+from imageshards.updates.joiner import JoinSettings
 
 _CONNECTIONS_OF_A_PROCESS = 64
 _DECISIONS_TRIED = 1000
@@ -90,7 +87,7 @@ def _check_output(prefix: Prefix, options: Options, splits: set[str | None]) -> 
 
 
 def _data_set_at(prefix: Prefix) -> Summary | None:
-    """As the job will find it, once it has finished any swap that was decided."""
+    """The data set as the job will find it, once it has finished any swap that was decided."""
     try:
         summary = swap.pending_summary(prefix) or ownership.read_previous(prefix).summary
     except storage.Forbidden:  # `_check_output` explains it
@@ -171,7 +168,7 @@ def _image_spec(options: Options) -> ImageSpec | None:
 
 
 def _most_helpers(options: Options, beam_options: PipelineOptions, sample: Sequence[Row]) -> int | None:
-    # Each would read a stream again, and a file in which images are looked up by name.
+    # Every helper would read a stream from its start, and index a file in which images are found by name.
     in_files = any(row.stream or (file_of(row.location) != row.location and not row.member) for row in sample)
     processes = runners.processes_on_a_machine(beam_options)
     if in_files or not (processes and options.input_path):
@@ -180,7 +177,10 @@ def _most_helpers(options: Options, beam_options: PipelineOptions, sample: Seque
 
 
 def _names_may_clash(options: Options, source: Input) -> bool:
-    """In one file or one tree of class folders, all paths start at one place."""
+    """Whether two rows may give one name to different files.
+
+    They cannot in one manifest or one tree of class folders, where all paths start at one place.
+    """
     is_one_file = storage.exists(storage.absolute(str(options.input_path)))
     return not (is_one_file or source.layout_name() == "class_folders")
 
@@ -198,7 +198,7 @@ def _recorded_flags(options: Options, previous: Summary | None) -> dict[str, Any
     return flags
 
 
-def _base(options: Options, prefix: Prefix, previous: Summary | None) -> Summary | None:
+def _appended_to(options: Options, prefix: Prefix, previous: Summary | None) -> Summary | None:
     """The data set whose records stay."""
     if not (previous or options.input_path):
         raise InputError(f"There is no data set at {prefix} to apply --edits to. Give --input_path too.")
@@ -241,7 +241,7 @@ def _downloading(
     return web, askers
 
 
-def _layout_rules(options: Options, dictionary: tuple[str, ...] | None) -> OutputRules:
+def _output_rules(options: Options, dictionary: tuple[str, ...] | None) -> OutputRules:
     return OutputRules(
         options.seed,
         options.num_shards,
@@ -254,10 +254,10 @@ def _layout_rules(options: Options, dictionary: tuple[str, ...] | None) -> Outpu
 
 
 def _output_settings(
-    options: Options, found: _Input, base: Summary | None, flags: dict[str, Any], **more: Any
+    options: Options, found: _Input, appended_to: Summary | None, flags: dict[str, Any], **more: Any
 ) -> OutputSettings:
     """With no input, the data set goes on describing the one that it was made from."""
-    layout, started_in = (base.layout, base.started_in) if base else (None, None)
+    layout, started_in = (appended_to.layout, appended_to.started_in) if appended_to else (None, None)
     if found.source:
         layout = found.source.layout_name()
         started_in = storage.absolute(".") if _has_relative_paths(options) else None
@@ -303,18 +303,18 @@ class PreparedJob(NamedTuple):
 def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> PreparedJob:
     """Makes every check that costs little, the cheapest first."""
     previous, own_flags = _data_set_at(run.prefix), options.given
-    if base := _base(options, run.prefix, previous):
-        options = options.with_defaults(append.inherited_flags(base))
+    if appended_to := _appended_to(options, run.prefix, previous):
+        options = options.with_defaults(append.inherited_flags(appended_to))
     found = _look_at_input(options, own_flags, run.prefix)
     source, sample, dictionary = found.source, found.sample, found.dictionary
     if found.has_annotations and options.objects != "crops":
         options = options.with_defaults({"records": "image"})
     options.check_complete()
     image_spec, flags = _image_spec(options), _recorded_flags(options, previous)
-    if base:
-        append.check_flags(base, flags, None)
-        dictionary = append.dictionary_after(base, dictionary, bool(options.input_dict))
-        flags["input_dict"] = flags["input_dict"] or base.settings.get("input_dict")
+    if appended_to:
+        append.check_flags(appended_to, flags, None)
+        dictionary = append.dictionary_after(appended_to, dictionary, bool(options.input_dict))
+        flags["input_dict"] = flags["input_dict"] or appended_to.settings.get("input_dict")
     if runners.is_dataflow(beam_options):
         dataflow.refuse_local_paths((f"{row.source}, line {row.line}:", row.location) for row in sample)
     splits = _split_rules(options, previous)
@@ -322,24 +322,22 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Pr
     if options.records == "image" and options.image_size and not options.resize:
         warnings += (_SIZE_WITHOUT_A_MODEL.format(options.image_size),)
     edit_files = _edit_files(options, run.prefix, previous)
-    web, askers = _downloading(options, beam_options, sample, bool(base) or not has_work, run.id)
+    web, askers = _downloading(options, beam_options, sample, bool(appended_to) or not has_work, run.id)
 
     embeds = options.records != "image"
     model = _model(options, beam_options, previous, run) if embeds and source else None
     warnings += _other_embeddings(previous, model, options.preprocess)
-    described = model.describe() if model else base.model if base else None
-    if base:
-        append.check_flags(base, flags, described)
-    making = options.preprocess, image_spec
-    field_settings = (
-        FieldSettings.of(model, *making) if model else FieldSettings.of_stored(described, *making)
-    )
+    described = model.describe() if model else appended_to.model if appended_to else None
+    if appended_to:
+        append.check_flags(appended_to, flags, described)
+    model_input = model.input_for(options.preprocess) if model else None
+    field_settings = FieldSettings.of(described, options.preprocess, image_spec, model_input)
 
-    layout, reuses = _layout_rules(options, dictionary), has_work and not options.fresh
+    rules, reuses = _output_rules(options, dictionary), has_work and not options.fresh
     output = _output_settings(
         options,
         found,
-        base,
+        appended_to,
         flags,
         model=described,
         settings_ids=field_settings.names,
@@ -347,17 +345,19 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Pr
         dictionary=dictionary,
     )
     reader = ContentReader(run.id, web, options.annotation_frame)
-    may_relabel = bool(edit_files and (edit_files.given or (base and base.edits.get("unmatched"))))
+    may_relabel = bool(
+        edit_files and (edit_files.given or (appended_to and appended_to.edits.get("unmatched")))
+    )
     update = UpdateSettings(
         JoinSettings(
             reader, options.on_conflict, bool(source), bool(edit_files), options.stratify and reuses
         ),
-        layout,
+        rules,
         output,
         edit_files,
         has_work=has_work,
         reuses=reuses,
-        appends=bool(base),
+        appends=bool(appended_to),
         opens_all=splits.needs_other_rows or may_relabel,
         names_may_clash=bool(source and _names_may_clash(options, source)),
     )
@@ -374,9 +374,7 @@ def prepare_job(options: Options, run: Run, beam_options: PipelineOptions) -> Pr
         downloads_first=workers is None and asks_hosts,
     )
     counts_labels = dictionary is None or splits.stratify
-    read, plan = (
-        ReadSettings(source, splits, counts_labels),
-        PlanSettings(splits, layout, counts_labels, options.fresh),
-    )
+    read = ReadSettings(source, splits, counts_labels)
+    plan = PlanSettings(splits, rules, counts_labels, options.fresh)
     embed = EmbedSettings(model, options.engine) if model else None
     return PreparedJob(Job(run, read, update, plan, load, embed, output, options.overwrite), found.is_long)

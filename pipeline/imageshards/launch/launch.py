@@ -16,14 +16,12 @@ from imageshards.launch import dataflow, runners
 from imageshards.launch.job import prepare_job
 from imageshards.models.engines.gpu import REQUIRE_GPU
 from imageshards.options import Options
+from imageshards.output import Prefix, Run, Status, Summary
 from imageshards.output.ownership import new_run_id
-from imageshards.output.prefix import Prefix
-from imageshards.output.status import Run, Status
-from imageshards.output.summary import Summary
 from imageshards.output.versions import read_summary
 from imageshards.pipeline import build
-from imageshards.steps.processes import stop_helpers
-from imageshards.steps.processing import FEWEST_ROWS, start_helpers
+from imageshards.steps.chain import FEWEST_ROWS, start_helpers
+from imageshards.steps.cores.processes import stop_helpers
 
 _log = logging.getLogger("imageshards")
 

@@ -24,13 +24,13 @@ from imageshards.environment import usable_cores
 from imageshards.errors import InputError
 from imageshards.launch import dataflow
 from imageshards.options import FLAGS, Options
-from imageshards.output.prefix import Prefix
+from imageshards.output import Prefix
 
 IMAGE_VARIABLE = "IMAGESHARDS_IMAGE"  # the template's image holds its own URI here
 # DirectRunner would first try to download Prism. This is the same in-process runner, without that.
 _LOCAL = "FnApiRunner"
 _GLOB = "If the shell expanded a glob, put the glob in quotes."
-# Or Flink would repeat the whole job after a failure, and start Python anew for each step.
+# Without these, Flink would repeat the whole job after a failure, and start Python anew for each step.
 _ON_FLINK = {"--execution_mode_for_batch": "BATCH", "--environment_cache_millis": 3000}
 _log = logging.getLogger("imageshards")
 

@@ -16,14 +16,14 @@ from imageshards.inputs import InputSettings, first_rows, open_input
 from imageshards.item import PlacedItem
 from imageshards.launch import runners
 from imageshards.options import FLAGS, Options, PathName
-from imageshards.output.status import Status
+from imageshards.output import Status
+from imageshards.output.parts import FieldSettings
 from imageshards.rows import DroppedObject, Rejection, Row
 from imageshards.stage import WithSeveralOutputs
-from imageshards.steps.load import EmbedSettings, LoadAndEmbed
-from imageshards.steps.loader import FieldSettings, Loader
-from imageshards.steps.loading import Batch
-from imageshards.steps.processing import LoadSettings
-from imageshards.steps.read import Lines, ReadInput
+from imageshards.steps.chain import LoadSettings
+from imageshards.steps.load import Batch, Loader
+from imageshards.steps.process import EmbedSettings, LoadAndEmbed
+from imageshards.steps.read import ReadInput, RowsRead
 
 _REJECTED = "rejected"
 
@@ -43,11 +43,11 @@ class Embedding:
     vector: np.ndarray
 
 
-def _rows(lines: Lines) -> Iterator[Row]:
+def _rows(lines: RowsRead) -> Iterator[Row]:
     return iter(lines.rows)
 
 
-def _rejections(lines: Lines) -> Iterator[Rejection]:
+def _rejections(lines: RowsRead) -> Iterator[Rejection]:
     return (one for one in lines.rejections if not isinstance(one, DroppedObject))
 
 
@@ -127,7 +127,10 @@ class EmbedImages(WithSeveralOutputs):
         beam_options.view_as(StandardOptions).runner = type(images.pipeline.runner).__name__
         model = runners.for_workers(self._model, beam_options)
         processes = runners.processes_on_a_machine(beam_options)
-        loader = Loader(uuid.uuid4().hex, FieldSettings.of(model, options.preprocess, None))
+        fields = FieldSettings.of(
+            model.describe(), options.preprocess, None, model.input_for(options.preprocess)
+        )
+        loader = Loader(uuid.uuid4().hex, fields)
         outputs = (
             images
             | "Describe" >> beam.Map(_item)

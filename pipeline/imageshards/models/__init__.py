@@ -7,7 +7,7 @@ from imageshards.models.catalog import NAMES
 from imageshards.models.engines import ENGINES, Engine, load_engine, load_text_engine
 from imageshards.models.model import Agreement, Model, ModelUnavailable
 from imageshards.models.preparation import prepare
-from imageshards.models.transfer import stage
+from imageshards.models.transfer import save, stage
 
 __all__ = [
     "ENGINES",
@@ -19,5 +19,6 @@ __all__ = [
     "load_engine",
     "load_text_engine",
     "prepare",
+    "save",
     "stage",
 ]

@@ -9,7 +9,7 @@ from PIL import Image
 
 from imageshards import storage
 from imageshards.errors import InputError
-from imageshards.images.framing import Framing
+from imageshards.images import Framing
 
 NAMES = {
     "inception_v3": "https://tfhub.dev/google/imagenet/inception_v3/feature_vector/5",

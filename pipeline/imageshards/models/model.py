@@ -7,8 +7,7 @@ from typing import Any
 
 from imageshards import storage
 from imageshards.errors import InputError
-from imageshards.images.framing import Framing
-from imageshards.images.pictures import ModelInput
+from imageshards.images import Framing, ModelInput
 from imageshards.models.catalog import NAMES, is_from_huggingface, is_onnx, known_framing
 
 # Written last, so a folder that has it is whole.
@@ -84,7 +83,7 @@ class Model:
 
     @property
     def engines(self) -> tuple[str, ...]:
-        """Those that can run it, the best on a CPU first."""
+        """The engines that can run it, the best on a CPU first."""
         if self.precision == "fp16":
             return ("torch",)
         if self.precision != "float32" or is_onnx(self.source):

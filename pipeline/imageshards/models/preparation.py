@@ -108,7 +108,7 @@ def _onnx_files(path: str) -> dict[str, storage.FileInfo]:
 
 
 def _folder_files(folder: str) -> dict[str, storage.FileInfo]:
-    """Those of a SavedModel, or of a model that timm or transformers has saved."""
+    """The files of a SavedModel, or of a model that timm or transformers has saved."""
     if any(storage.exists(storage.join(folder, name)) for name in _GRAPH_FILES):
         return {
             name: file for name, file in list_files(folder).items() if name.startswith(_SAVED_MODEL_FILES)

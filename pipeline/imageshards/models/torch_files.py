@@ -16,7 +16,7 @@ _USAGE = "usage.json"
 
 
 def missing_library() -> str | None:
-    """Of the extra `torch`, without the seconds that importing it takes."""
+    """A library of the extra `torch` that is not installed. Importing them to find out takes seconds."""
     return next((n for n in ("torch", "timm", "transformers") if not importlib.util.find_spec(n)), None)
 
 
@@ -33,7 +33,7 @@ def no_weights(place: str) -> InputError:
 
 
 def weight_files(repository: Path) -> list[str]:
-    """Their names. A large model has several, and an index of them."""
+    """The names of the files of weights. A large model has several, and an index of them."""
     if (repository / WEIGHTS).exists():
         return [WEIGHTS]
     names = json.loads((repository / WEIGHTS_INDEX).read_bytes())["weight_map"].values()
@@ -41,7 +41,10 @@ def weight_files(repository: Path) -> list[str]:
 
 
 def copy_repository(repository: Path, folder: Path) -> list[Path]:
-    """Only these are ever loaded, so no pickle and no code of the repository's can be."""
+    """Copies the settings and the safetensors.
+
+    Only these are ever loaded, so no pickle and no code of the repository's can be.
+    """
     (target := folder / TORCH_FOLDER).mkdir()
     return [shutil.copyfile(repository / name, target / name) for name in (CONFIG, *weight_files(repository))]
 

@@ -41,7 +41,7 @@ def _quietly(logging: Any) -> Iterator[None]:
 
 
 def _transformers_model(repository: Path) -> tuple[Any, bool]:
-    """With whether its pooler is trained. Weights that the files lack would be random numbers."""
+    """The model, and whether its pooler is trained. Weights that the files lack would be random numbers."""
     import transformers
 
     with _quietly(transformers.logging):

@@ -33,7 +33,7 @@ def _existing(prefix: Prefix, name: str) -> bytes | None:
 
 
 def _may_write_card(prefix: Prefix) -> bool:
-    """Not over a README of the user's, nor where a trainer's NAME* would take it for a shard."""
+    """A card must not replace a README of the user's, nor match a trainer's NAME*."""
     text = _existing(prefix, CARD)
     return not CARD.startswith(prefix.name) and (text is None or text == _signed(_SIGNATURE.sub(b"", text)))
 

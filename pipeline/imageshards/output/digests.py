@@ -23,7 +23,7 @@ def hash_of(*values: object) -> int:
 
 
 def extras_hash(fields: RowFields) -> str:
-    """Of all that a record takes from its row besides its URI and labels. Empty if that is nothing."""
+    """A hash of all that a record takes from its row besides its URI and labels. Empty if that is nothing."""
     extras = {name: value for name, value in vars(fields).items() if name not in _NO_EXTRAS}
     if fields.columns:  # a record is no other for lacking a column that others have gained
         cells = (cell for cell in fields.columns.items() if cell[1] is not None)

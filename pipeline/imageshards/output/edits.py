@@ -82,7 +82,7 @@ def key_of(uri: str) -> str:
 
 
 def _escaped(cell: str) -> str:
-    """So that a spreadsheet does not run it as a formula."""
+    """The cell with a quote in front, if a spreadsheet would run it as a formula."""
     return "'" + cell if _FORMULA.match(cell) else cell
 
 
@@ -154,7 +154,7 @@ def csv_lines(decisions: Iterable[Decision]) -> bytes:
 
 
 @dataclass
-class Outcomes:
+class DecisionCounts:
     """What became of the decisions."""
 
     counts: Counter[str] = field(default_factory=Counter)  # by action if applied, or else by state
@@ -173,7 +173,7 @@ class Outcomes:
         if kind in (STALE, "unmatched"):
             self.names[kind] = sorted([*self.names.get(kind, ()), decision.uri])[:_NAMES_SHOWN]
 
-    def add(self, other: "Outcomes") -> "Outcomes":
+    def add(self, other: "DecisionCounts") -> "DecisionCounts":
         self.counts.update(other.counts)
         self.hash += other.hash
         self.given += other.given

@@ -19,7 +19,7 @@ _HELD_FOR = 7 * 24 * 3600  # seconds
 
 
 @dataclass(frozen=True)
-class Succession:
+class VersionPlan:
     summary: Summary  # the new `dataset.json`
     kept: Mapping[int, Summary]  # the earlier versions that stay
 
@@ -81,7 +81,7 @@ def _staying(newest_first: Sequence[int], retention: int | None, held: Mapping[s
 
 def succeed(
     prefix: Prefix, summary: Summary, previous: Summary, changes: Counter[str], available: Collection[str]
-) -> Succession:
+) -> VersionPlan:
     """`available` has the retired names of the shards that are at hand, besides those of `summary`."""
     summary, earlier = _with_ids(summary, previous), earlier_versions(prefix)
     restored = summary.history.get("restored") if summary.history.get("made_by") == summary.run_id else None
@@ -116,7 +116,7 @@ def succeed(
     others = [text for text in summary.warnings if text not in summary.history.get("warnings", ())]
     warnings = [*others, *history["warnings"]]
     summary = dataclasses.replace(summary, version=number, changes=counts, history=history, warnings=warnings)
-    return Succession(summary, kept)
+    return VersionPlan(summary, kept)
 
 
 def changes_in_words(summary: Summary) -> str:
@@ -130,7 +130,7 @@ def changes_in_words(summary: Summary) -> str:
 
 
 def history_lines(summary: Summary) -> Iterator[str]:
-    """For the summary of the run that has just ended."""
+    """What the run that has just ended prints about the versions."""
     history = summary.history
     if history.get("made_by") != summary.run_id:
         yield f"  version    {summary.version}, as before: nothing changed"

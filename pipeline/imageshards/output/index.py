@@ -129,7 +129,7 @@ class PreviousShard:
         """Writes the fields end to end, where they can be read in any order."""
         with storage.create(path) as file:
             for checkpoint, record in zip(self._listed(), self.records(), strict=False):
-                file.write(b"".join(bytes_in(record, saved_field) for saved_field in checkpoint.saved_fields))
+                file.write(b"".join(bytes_in(record, field) for field in checkpoint.saved_fields))
 
     @property
     def _path(self) -> str:
@@ -145,13 +145,11 @@ class PreviousShard:
                     offset += entry[1]
             yield line.checkpoint(saved_fields, self.shard.split)
 
-    def _sound(self, saved_field: SavedField, record: Record) -> tuple[SavedField, bytes] | None:
-        data = bytes_in(record, saved_field)
-        is_sound = google_crc32c.value(data) == saved_field.crc
+    def _sound(self, field: SavedField, record: Record) -> tuple[SavedField, bytes] | None:
+        data = bytes_in(record, field)
+        is_sound = google_crc32c.value(data) == field.crc
         return (
-            (SavedField(saved_field.settings_id, saved_field.length, saved_field.crc, saved_field.form), data)
-            if is_sound
-            else None
+            (SavedField(field.settings_id, field.length, field.crc, field.form), data) if is_sound else None
         )
 
     def _surviving(self) -> Iterator[tuple[Checkpoint, list[bytes]]]:
@@ -161,9 +159,7 @@ class PreviousShard:
             until_damage(self._listed()), itertools.chain(records, itertools.repeat(None)), strict=False
         ):
             sound = [
-                found
-                for saved_field in checkpoint.saved_fields
-                if record and (found := self._sound(saved_field, record))
+                found for field in checkpoint.saved_fields if record and (found := self._sound(field, record))
             ]
             yield (
                 dataclasses.replace(checkpoint, saved_fields=tuple(p for p, _ in sound)),

@@ -21,7 +21,9 @@ def _folded(name: str) -> str:
 
 
 def _loose(name: str) -> str:
-    """Without what people vary by accident: case, width, spacing, invisible marks and a last full stop."""
+    """The name without what people vary by accident: case, width, spacing, invisible marks and a last full
+    stop.
+    """
     visible = "".join(letter for letter in _folded(_whole(name)) if unicodedata.category(letter) != "Cf")
     return " ".join(visible.split()).rstrip(".。") or name
 

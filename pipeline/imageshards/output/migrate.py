@@ -18,7 +18,7 @@ from isal import igzip
 
 from imageshards import storage
 from imageshards.formats import FORMATS, tfrecord
-from imageshards.images.pictures import ImageSpec
+from imageshards.images import ImageSpec
 from imageshards.item import Checkpoint
 from imageshards.output import edits
 from imageshards.output.digests import extras_hash
@@ -134,7 +134,10 @@ def _rewritten(prefix: Prefix, version: Summary, shard: Shard) -> Shard:
 
 
 def remove_secrets(prefix: Prefix, kept: Mapping[int, Summary]) -> None:
-    """From the earlier versions. Each goes over to its new files in one write, so a kill harms none."""
+    """Rewrites the earlier versions that hold secrets.
+
+    Each goes over to its new files in one write, so a kill harms none.
+    """
     versions = {n: version for n, version in kept.items() if not is_current(version)}
     replaced, needed = set[str](), set[str]()
     for number, version in versions.items():

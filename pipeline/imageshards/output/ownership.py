@@ -67,17 +67,17 @@ def check_names(prefix: Prefix, splits: Collection[str | None]) -> None:
 
 
 @dataclass(frozen=True)
-class Occupants:
+class MatchingFiles:
     """The files that match NAME*."""
 
     replaceable: list[storage.FileInfo]  # our shards, and those that --overwrite gives up
     others: list[str]  # they are left alone
 
 
-def occupants(prefix: Prefix, previous: PreviousRun, output_format: str, overwrite: bool) -> Occupants:
+def occupants(prefix: Prefix, previous: PreviousRun, output_format: str, overwrite: bool) -> MatchingFiles:
     theirs = neighbours_shards(prefix)
     own = {name for name in previous.by_name if prefix.is_shard_name(name, previous.summary.output_format)}
-    found = Occupants([], [])
+    found = MatchingFiles([], [])
     for entry in prefix.matches():
         if entry.name not in theirs and (
             entry.name in own or prefix.is_shard_name(entry.name, output_format)
@@ -103,18 +103,18 @@ def holder(prefix: Prefix) -> str | None:
 
 
 def started_at(run_id: str | None) -> int:
-    """In milliseconds since 1970. 0 for an id that does not tell."""
+    """When a run started, in milliseconds since 1970. 0 for an id that does not tell."""
     time_part, dash, _ = (run_id or "").partition("-")
     return int(time_part) if dash and time_part.isdecimal() else 0
 
 
 def latest_start(prefix: Prefix) -> int:
-    """Of the run that holds the prefix, and of the last that finished there."""
+    """The later start of two runs: the one that holds the prefix, and the last that finished there."""
     return max(started_at(holder(prefix)), started_at(read_previous(prefix).summary.run_id))
 
 
 def new_run_id(prefix: Prefix) -> str:
-    """It is later than every run's so far, even where machines' clocks disagree."""
+    """An id whose time is later than every run's so far, even where machines' clocks disagree."""
     try:
         latest = latest_start(prefix)
     except storage.StorageError:  # the launcher's checks explain it
@@ -136,7 +136,7 @@ def check_claim(prefix: Prefix, run_id: str) -> None:
         return
     # While there is a journal, the newer job may be finishing our swap from our staged files.
     if not storage.exists(prefix.journal):
-        # It removes tmp/ when it ends. If it has ended, what was written since is ours to remove.
+        # The newer job removes tmp/ when it ends. If it has ended, what was written since is ours to remove.
         storage.delete_tree(prefix.staged(run_id) if current else prefix.tmp)
     raise Overtaken.at(prefix)
 

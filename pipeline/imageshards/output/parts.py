@@ -4,10 +4,12 @@ A part is two framed records: a list of checkpoints as JSON, then their fields' 
 is little-endian floats, and a stored image is as it is.
 """
 
+import functools
 import hashlib
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import google_crc32c
@@ -15,7 +17,7 @@ import numpy as np
 
 from imageshards import storage
 from imageshards.formats.framing import Damaged, framed, framed_pieces, unframed
-from imageshards.images.pictures import ImageSpec
+from imageshards.images import ImageSpec, ModelInput
 from imageshards.item import Checkpoint, FailedDownload, SavedField, quickly
 from imageshards.output.prefix import Prefix
 from imageshards.records import Record, SourceSize, StoredImage
@@ -34,6 +36,33 @@ def image_settings_id(spec: ImageSpec) -> str:
     return settings_id_of("image", spec.encoding, spec.resize, *more)
 
 
+@dataclass(frozen=True)
+class FieldSettings:
+    """What to make of each image. A settings id is empty where that thing is not to be made."""
+
+    model_input: ModelInput | None = None
+    embedding: str = ""
+    image_spec: ImageSpec | None = None
+    image: str = ""
+
+    @classmethod
+    def of(
+        cls,
+        model: Mapping[str, Any] | None,
+        preprocess: str,
+        image_spec: ImageSpec | None,
+        model_input: ModelInput | None,
+    ) -> "FieldSettings":
+        """`model` is as `dataset.json` describes it. Without `model_input`, embeddings are only reused."""
+        about = [model[name] for name in ("fingerprint", "precision", "size")] if model else []
+        embedding = settings_id_of("embedding", *about, preprocess) if model else ""
+        return cls(model_input, embedding, image_spec, image_settings_id(image_spec) if image_spec else "")
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.embedding, self.image)))
+
+
 def saved_field_of(settings_id: str, content: np.ndarray | StoredImage) -> tuple[SavedField, bytes]:
     """A field that is in no file yet, and its bytes."""
     if isinstance(content, StoredImage):
@@ -45,20 +74,20 @@ def saved_field_of(settings_id: str, content: np.ndarray | StoredImage) -> tuple
     ), data
 
 
-def content_of(saved_field: SavedField, data: bytes) -> Any:
-    form: Any = saved_field.form
-    return np.frombuffer(data, "<f4") if saved_field.kind == "embedding" else StoredImage(data, *form)
+def content_of(field: SavedField, data: bytes) -> Any:
+    form: Any = field.form
+    return np.frombuffer(data, "<f4") if field.kind == "embedding" else StoredImage(data, *form)
 
 
-def bytes_in(record: Record, saved_field: SavedField) -> bytes:
+def bytes_in(record: Record, field: SavedField) -> bytes:
     """The field's bytes out of a record. The caller checks them against its CRC."""
-    content = getattr(record, saved_field.kind)
+    content = getattr(record, field.kind)
     return content.data if isinstance(content, StoredImage) else b"" if content is None else content.tobytes()
 
 
-def entry_of(saved_field: SavedField) -> list[object]:
-    """As parts and indexes list it."""
-    return [saved_field.settings_id, saved_field.length, saved_field.crc, saved_field.form]
+def entry_of(field: SavedField) -> list[object]:
+    """The field as parts and indexes list it."""
+    return [field.settings_id, field.length, field.crc, field.form]
 
 
 def from_entry(entry: list[Any], file: str, offset: int, record: int | None = None) -> SavedField:

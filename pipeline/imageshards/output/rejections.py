@@ -1,4 +1,4 @@
-"""`rejected.csv`, and whether there are too many rejections to go on."""
+"""`rejected.csv` and `dropped_objects.csv`, and whether either is too long for the job to go on."""
 
 import contextlib
 import csv
@@ -11,6 +11,7 @@ from itertools import islice
 from imageshards import storage
 from imageshards.counts import Counts, commonest_first
 from imageshards.errors import InputError
+from imageshards.objects import ObjectCounts
 from imageshards.rows import EXCLUDED, FILTERED, LEFT_OUT, UNLISTED, DroppedObject, Rejection
 
 REJECTED, DROPPED = "rejected.csv", "dropped_objects.csv"
@@ -101,3 +102,31 @@ def failure(counts: Counts, max_ratio: float, listed_in: str, appends: bool, has
     rest = f"The others are {', '.join(f'{name} ({n:,})' for name, n in others)}." if others else None
     sentences = share, cause, _HINTS.get(reason), rest, f"All are listed in {listed_in}.", advice
     return " ".join(filter(None, sentences))
+
+
+_FAULTS = ("outside", "empty", "malformed")
+
+
+def objects_failure(counts: ObjectCounts, max_ratio: float, listed_in: str) -> str | None:
+    seen, unknown = counts.noted["seen"], counts.dropped["unknown_label"]
+    if unknown and unknown == seen > _ALWAYS_TOLERATED:
+        return f"No object has a label that is in the dictionary. They are listed in {listed_in}."
+    dropped, suspect = sum(counts.dropped[reason] for reason in _FAULTS), counts.noted["suspect"]
+    is_all = 0 < dropped == seen and max_ratio < 1
+    if not is_all and dropped + suspect <= max(_ALWAYS_TOLERATED, max_ratio * seen):
+        return None
+    reason = max(_FAULTS, key=counts.dropped.__getitem__)
+    if suspect > counts.dropped[reason]:
+        cause = f"{suspect:,} have their corners reversed or lie far over the edge."
+    else:
+        cause = f"{counts.dropped[reason]:,} are {reason}, as in: {counts.examples[reason]}."
+    if reason != "malformed" or suspect > counts.dropped[reason]:
+        cause += (
+            " The boxes may follow another convention than their layout's, such as corners for a width and a "
+            "height."
+        )
+    advice = "Fix them and run again."
+    if 2 * (dropped + suspect) < seen:  # with more, what is left is no data set to train on
+        enough = math.ceil(100 * (dropped + suspect) / seen + 1e-9) / 100
+        advice = f"Fix them, or accept them with --max_failure_ratio {enough:g}: finished work is kept."
+    return f"Of {seen:,} objects, {cause} The dropped ones are listed in {listed_in}. {advice}"

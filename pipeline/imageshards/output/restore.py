@@ -8,12 +8,12 @@ from imageshards.errors import JobError
 from imageshards.output import ownership, swap
 from imageshards.output.changes import differences
 from imageshards.output.prefix import Prefix
-from imageshards.output.shards import Places, shard_id
+from imageshards.output.shards import ShardLocator, shard_id
 from imageshards.output.summary import History, Summary
 from imageshards.output.versions import LISTS, read_summary, read_version
 
 
-def _check_whole(wanted: Summary, places: Places) -> None:
+def _check_whole(wanted: Summary, places: ShardLocator) -> None:
     def is_whole(path: str, crc32c: int) -> bool:
         return storage.exists(path) and storage.checksum(path) == crc32c
 
@@ -27,7 +27,7 @@ def _check_whole(wanted: Summary, places: Places) -> None:
 
 
 def _swap_in(prefix: Prefix, wanted: Summary, current: Summary, run_id: str) -> None:
-    places = Places(prefix, current)
+    places = ShardLocator(prefix, current)
     _check_whole(wanted, places)
     for name in LISTS:
         if storage.exists(kept := prefix.kept(str(wanted.version), name)):

@@ -50,10 +50,8 @@ class RowCounts:
             self.targets = self.targets or row.targets
             self.multi_label |= len(row.labels) > 1
             if row.annotation:
-                self.objects, self.annotated = (
-                    ObjectSpec.of(row.annotation) | self.objects,
-                    self.annotated + 1,
-                )
+                self.objects = ObjectSpec.of(row.annotation) | self.objects
+                self.annotated = self.annotated + 1
             for label in row.labels if with_labels else ():
                 labels[label] += 1
             for name, value in row.columns:
@@ -118,15 +116,15 @@ class OutputRules:
         kept = kept_columns(types, reserved, earlier)
         return (*kept, *(KeptColumn("", name, "int64") for name in sizes))
 
-    def objects(self, row_counts: RowCounts, base: Summary | None) -> ObjectSpec | None:
-        earlier = object_spec(base) if base else None
+    def objects(self, row_counts: RowCounts, appended_to: Summary | None) -> ObjectSpec | None:
+        earlier = object_spec(appended_to) if appended_to else None
         if row_counts.objects and not self.stores_jpeg:
             raise InputError(
                 "The input has objects or masks, which need the images as JPEG. Give --records image or "
                 "both, without --image_encoding raw. To embed each object, give --objects crops."
             )
         kinds = {(spec.boxes, spec.class_mask) if spec else None for spec in (row_counts.objects, earlier)}
-        if 0 < row_counts.annotated < row_counts.rows or (base and row_counts.rows and len(kinds) > 1):
+        if 0 < row_counts.annotated < row_counts.rows or (appended_to and row_counts.rows and len(kinds) > 1):
             raise InputError(
                 "Only some of the records would have objects or masks, and a trainer would take the others "
                 "for background. Make a data set of each kind."
@@ -151,7 +149,10 @@ class OutputSettings:
     max_failure_ratio: float = 0
 
     def summed_up(self) -> str:
-        """With Pillow's version, since another may read a file that this one rejects."""
+        """A digest of the settings.
+
+        It covers Pillow's version, since another may read a file that this one rejects.
+        """
         flags = {name: value for name, value in self.flags.items() if name != "keep_versions"}
         return digest(
             dataclasses.replace(self, flags=flags, started_in=None), FORMAT_VERSION, PIL.__version__

@@ -102,13 +102,16 @@ def current_files(prefix: Prefix, shard: Shard) -> ShardFiles:
 
 
 def retired_files(prefix: Prefix, shard: Shard) -> ShardFiles:
-    """Where they lie once the current version has no use for them. No other content ever has these names."""
+    """Where a shard's files lie once only earlier versions use them.
+
+    No other content ever has these names.
+    """
     stem = prefix.kept(RETIRED, shard_id(shard))
     return ShardFiles(stem, f"{stem}-{shard.index_crc32c or 0:08x}.jsonl.gz")
 
 
 def names_when_retired(prefix: Prefix, summary: Summary) -> dict[str, str]:
-    """Of each shard and index, by its path while `summary` is the current version."""
+    """The retired path of each shard and index, by its path while `summary` is the current version."""
     return {
         now: later
         for shard in summary.shards
@@ -116,7 +119,7 @@ def names_when_retired(prefix: Prefix, summary: Summary) -> dict[str, str]:
     }
 
 
-class Places:
+class ShardLocator:
     """Finds the files of any kept version, as long as `current` is the current one."""
 
     def __init__(self, prefix: Prefix, current: Summary) -> None:

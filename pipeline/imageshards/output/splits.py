@@ -28,9 +28,8 @@ class Cohort:
 
 
 def cohort_name(row: Row) -> str:
-    return (
-        f"group:{row.group}" if row.group else row.key.partition(OBJECT_MARK)[0]
-    )  # a photo's crops stay together
+    """The crops of one photo stay together, as the rows of a group do."""
+    return f"group:{row.group}" if row.group else row.key.partition(OBJECT_MARK)[0]
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class SplitRules:
         return SPLITS[sum(draw >= bound for bound in itertools.accumulate(self.percentages[:-1]))]
 
     def split_for(self, item: Item) -> str | None:
-        """As far as other rows have no say."""
+        """The item's split, unless --stratify or --group_column lets other rows decide it."""
         row = item.row
         if item.existing and not row.split:
             return item.existing.checkpoint.split
@@ -63,7 +62,10 @@ class SplitRules:
         return self.drawn(row)
 
     def assign(self, items: Sequence[Item]) -> Iterator[Item | Cohort]:
-        """For rows of one `cohort_name`: those whose split is now known, and the rest to be balanced."""
+        """Takes the rows of one `cohort_name`.
+
+        Gives those whose split is now known, and a cohort of the rest.
+        """
         row = items[0].row
         fixed = (self.split_for(item) for item in items if item.row.split or item.existing)
         named = sorted(set(filter(None, fixed))) if row.group else []
@@ -84,7 +86,10 @@ class SplitRules:
             yield Cohort(tuple(open_items), rank(cohort_name(row), self.seed, b"split"), kept)
 
     def balance(self, cohorts: Iterable[Cohort]) -> Iterator[Item]:
-        """For cohorts of one label. Each new one, the largest first, goes where most rows are lacking."""
+        """Splits the cohorts of one label.
+
+        Each new one, the largest first, goes where most rows are lacking.
+        """
         ordered = sorted(cohorts, key=lambda cohort: (not cohort.split, -len(cohort.items), cohort.draw))
         total = sum(len(cohort.items) for cohort in ordered)
         lacking = {

@@ -94,6 +94,6 @@ class Run:
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        """For work at the prefix, once it has been claimed."""
+        """Wraps work at the claimed prefix, so that the launcher learns the true cause of a failure."""
         with self.status.noting_failure(), ownership.unless_overtaken(self.prefix, self.id):
             yield

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from imageshards import storage
 from imageshards.inputs.dictionary import dictionary_text
 from imageshards.output import cards, ownership
-from imageshards.output.history import Succession, succeed
+from imageshards.output.history import VersionPlan, succeed
 from imageshards.output.prefix import Prefix
 from imageshards.output.shards import RETIRED, names_when_retired
 from imageshards.output.summary import Summary, to_json
@@ -83,7 +83,7 @@ class _Planner:
 
     def shard_steps(
         self,
-        succession: Succession,
+        succession: VersionPlan,
         staged: Mapping[str, str],
         present: Mapping[str, storage.FileInfo],
         before: Mapping[str, str],
@@ -180,7 +180,7 @@ _PROPOSAL = "swap.json"
 
 
 def _read_journal(prefix: Prefix) -> tuple[Journal, str] | None:
-    """With its version."""
+    """The journal of a swap that is under way, and its file's version."""
     try:
         found = storage.fetch(prefix.journal, None, 1 << 30, lambda size: None)
         fields = json.loads(found.data or b"")

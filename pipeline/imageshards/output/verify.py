@@ -6,7 +6,7 @@ from imageshards import storage
 from imageshards.formats import FORMATS, Damaged
 from imageshards.output.ownership import neighbours_shards
 from imageshards.output.prefix import Prefix
-from imageshards.output.shards import Places, ShardFiles, current_files
+from imageshards.output.shards import ShardFiles, ShardLocator, current_files
 from imageshards.output.summary import Shard, Summary, record_spec
 from imageshards.output.versions import earlier_versions, version_folders
 
@@ -37,7 +37,7 @@ def _shard_fault(files: ShardFiles, summary: Summary, shard: Shard) -> str | Non
 
 def faults(prefix: Prefix, summary: Summary) -> dict[str, str]:
     """What is wrong, by file name."""
-    places, earlier = Places(prefix, summary), earlier_versions(prefix)
+    places, earlier = ShardLocator(prefix, summary), earlier_versions(prefix)
     shards = {current_files(prefix, shard): (shard.name, summary, shard) for shard in summary.shards}
     for number, version in earlier.items():
         for shard in version.shards:

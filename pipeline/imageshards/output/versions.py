@@ -67,7 +67,7 @@ def version_folders(prefix: Prefix) -> list[int]:
 
 
 def earlier_versions(prefix: Prefix) -> dict[int, Summary]:
-    """From the oldest. One whose `dataset.json` is absent or damaged is no longer a version."""
+    """The kept versions, from the oldest. One whose `dataset.json` is absent or damaged is left out."""
     found = {}
     for number in version_folders(prefix):
         with contextlib.suppress(storage.NotFound, Unfinished):

@@ -14,10 +14,10 @@ import numpy as np
 from imageshards import storage
 from imageshards.errors import InputError, JobError
 from imageshards.formats import FORMATS, Damaged
+from imageshards.output import Prefix, Shard, Summary
 from imageshards.output.index import IndexLine, index_lines
-from imageshards.output.prefix import Prefix
-from imageshards.output.shards import Places, ShardFiles
-from imageshards.output.summary import NoDataset, Shard, Summary, Unfinished, record_spec
+from imageshards.output.shards import ShardFiles, ShardLocator
+from imageshards.output.summary import NoDataset, Unfinished, record_spec
 from imageshards.output.versions import read_summary, read_version
 from imageshards.readers.faults import explaining
 from imageshards.readers.survey import survey
@@ -36,7 +36,7 @@ class ShardFinder:
 
     def __init__(self, prefix: Prefix, version: int) -> None:
         self._prefix, self._version = prefix, version
-        self._known: tuple[str, Places] | None = None
+        self._known: tuple[str, ShardLocator] | None = None
 
     def _stamp(self) -> str | None:
         entry = storage.find(self._prefix.summary)
@@ -48,14 +48,14 @@ class ShardFinder:
             "Open it again. A higher --keep_versions lets readers go on."
         )
 
-    def _places(self) -> tuple[str, Places]:
+    def _places(self) -> tuple[str, ShardLocator]:
         deadline = time.monotonic() + min(_LONGEST_WAIT, patience())
         while True:
             stamp, known = self._stamp(), self._known
             if known and known[0] == stamp:
                 return known
             try:
-                places = Places(self._prefix, read_summary(self._prefix))
+                places = ShardLocator(self._prefix, read_summary(self._prefix))
                 self._known = (stamp, places) if stamp else known
             except (Unfinished, NoDataset) as error:
                 is_gone = isinstance(error, NoDataset) and not self._stamp()
@@ -64,7 +64,7 @@ class ShardFinder:
                 time.sleep(0.05)
 
     def files(self, shard: Shard) -> ShardFiles:
-        """Where they lie at this moment."""
+        """Where the shard's files lie at this moment."""
         return self._places()[1].of(shard)
 
     def read(self, shard: Shard, start: Callable[[ShardFiles], Iterator[T]]) -> Iterator[T]:

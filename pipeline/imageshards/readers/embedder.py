@@ -16,7 +16,8 @@ from PIL import Image
 from imageshards import models, storage
 from imageshards.environment import usable_cores
 from imageshards.errors import InputError
-from imageshards.images.pictures import ArrayPicture, FilePicture, opened_input
+from imageshards.images import ArrayPicture, FilePicture
+from imageshards.images.pictures import opened_input
 from imageshards.readers.dataset import Dataset
 from imageshards.rows import Unusable
 
@@ -90,18 +91,10 @@ class Provenance:
             yield self.model["source"]
 
 
-class Embedder:
-    """The model and the preprocessing that made the data set at `prefix`. Threads may share one.
+class ModelEmbedder:
+    """Embeds images and texts with a model that has been found."""
 
-    `model` takes what --model takes, for a model that is no longer where the job found it.
-    """
-
-    def __init__(self, prefix: PathName, model: PathName | None = None) -> None:
-        dataset = Dataset.open(prefix)
-        provenance = Provenance.of(dataset)
-        self._use(provenance.find_model(str(dataset.prefix), model), provenance.preprocess)
-
-    def _use(self, model: models.Model, preprocess: str) -> None:
+    def __init__(self, model: models.Model, preprocess: str) -> None:
         self._model, self._input = model, model.input_for(preprocess)
         # Each tower is loaded when it is first needed, and by one thread.
         self._towers: dict[object, object] = {}
@@ -117,7 +110,7 @@ class Embedder:
             raise InputError("This takes a list of images. For one image, write [image].")
         inputs = (self._input_at(position, image, on_error) for position, image in enumerate(images))
         absent = np.full(self._model.dimension, np.nan, np.float32)
-        vectors = [absent if vector is None else vector for _, vector in self._embedded(inputs)]
+        vectors = [absent if vector is None else vector for _, vector in self.embedded(inputs)]
         return np.array(vectors, np.float32).reshape(-1, self._model.dimension)
 
     def _input_at(self, position: int, image: ImageSource, on_error: OnError | None) -> Tagged[int]:
@@ -129,7 +122,11 @@ class Embedder:
             on_error(position, error)
             return position, None
 
-    def _embedded(self, inputs: Iterable[Tagged[T]]) -> Iterator[Tagged[T]]:
+    def pixels_of(self, picture: FilePicture | ArrayPicture) -> np.ndarray:
+        """Raises `Unusable`."""
+        return picture.model_input(self._input)
+
+    def embedded(self, inputs: Iterable[Tagged[T]]) -> Iterator[Tagged[T]]:
         """Replaces pixels by their embedding. The engine works on one batch while the next is decoded."""
         remaining, last = peekable(inputs), iter(list[Tagged[T]]())
         while remaining:
@@ -182,15 +179,13 @@ class Embedder:
             raise InputError(f"{name} cannot be read: {error}") from error
 
 
-class ModelEmbedder(Embedder):
-    """For a model that is already found."""
+class Embedder(ModelEmbedder):
+    """The model and the preprocessing that made the data set at `prefix`. Threads may share one.
 
-    def __init__(self, model: models.Model, preprocess: str) -> None:
-        self._use(model, preprocess)
+    `model` takes what --model takes, for a model that is no longer where the job found it.
+    """
 
-    def pixels_of(self, picture: FilePicture | ArrayPicture) -> np.ndarray:
-        """Raises `Unusable`."""
-        return picture.model_input(self._input)
-
-    def embedded(self, inputs: Iterable[Tagged[T]]) -> Iterator[Tagged[T]]:
-        return self._embedded(inputs)
+    def __init__(self, prefix: PathName, model: PathName | None = None) -> None:
+        dataset = Dataset.open(prefix)
+        provenance = Provenance.of(dataset)
+        super().__init__(provenance.find_model(str(dataset.prefix), model), provenance.preprocess)

@@ -14,7 +14,7 @@ from imageshards.errors import InputError
 from imageshards.formats.framing import framed
 from imageshards.formats.protos import Event
 from imageshards.images.drawing import with_annotations
-from imageshards.output.summary import Shard
+from imageshards.output import Shard
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.pictures import Pictures
 from imageshards.records import Record

@@ -9,7 +9,8 @@ import numpy as np
 
 from imageshards.columns import element_type
 from imageshards.formats import FORMATS
-from imageshards.output.summary import Shard, Summary, record_spec
+from imageshards.output import Shard, Summary
+from imageshards.output.summary import record_spec
 from imageshards.readers.dataset import Dataset
 from imageshards.records import Record
 from imageshards.wording import amount, counted

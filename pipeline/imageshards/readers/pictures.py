@@ -18,13 +18,13 @@ from PIL import Image
 from imageshards import storage
 from imageshards.environment import usable_cores
 from imageshards.errors import Error
+from imageshards.images import ArrayPicture, FilePicture
 from imageshards.images.decode import decoding, open_image, orientation, render
 from imageshards.images.jpeg import fit
-from imageshards.images.pictures import ArrayPicture, FilePicture
 from imageshards.images.resizing import resized
 from imageshards.inputs import file_of, row_at
 from imageshards.inputs.fetching import Picture, find_picture
-from imageshards.output.summary import Shard
+from imageshards.output import Shard
 from imageshards.readers.dataset import Dataset
 from imageshards.records import Record, StoredImage
 from imageshards.rows import Row, Unusable
@@ -35,7 +35,7 @@ _NUMBER, _STRETCH = re.compile(r"#([0-9]{1,18})(?:/|$)"), 4096
 
 
 @dataclass(frozen=True, slots=True)
-class Preview:
+class SmallPicture:
     """An image, made small."""
 
     image: Image.Image  # RGB
@@ -46,7 +46,7 @@ class Preview:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """For a record's picture, at most `side` pixels long."""
+    """A request for a record's picture, at most `side` pixels long."""
 
     row: int  # the caller's number for it
     uri: str
@@ -59,7 +59,7 @@ _Placed = tuple[Request, list[Row]]
 
 
 def stored_image(image: StoredImage, encoding: str) -> Image.Image:
-    """Of 8-bit pixels."""
+    """A stored image of 8-bit pixels, as Pillow's."""
     if encoding == "raw":
         pixels = stored_values(image, encoding)
         return Image.fromarray(pixels[..., 0] if image.depth == 1 else pixels)
@@ -76,15 +76,15 @@ def stored_values(image: StoredImage, encoding: str) -> np.ndarray:
     return np.atleast_3d(np.asarray(stored_image(image, encoding)))
 
 
-def _preview(picture: Picture, side: int) -> Preview:
+def _preview(picture: Picture, side: int) -> SmallPicture:
     if isinstance(picture, ArrayPicture):
         image = picture.image().convert("RGB")
-        return Preview(resized(image, fit(image.size, side)), image.size, picture.digest())
+        return SmallPicture(resized(image, fit(image.size, side)), image.size, picture.digest())
     data = picture.data
     with decoding(data):
         image = open_image(data)
         size = (image.height, image.width) if orientation(image) >= 5 else image.size
-        return Preview(render(image, fit(size, side)).convert("RGB"), size, picture.digest(), len(data))
+        return SmallPicture(render(image, fit(size, side)).convert("RGB"), size, picture.digest(), len(data))
 
 
 def _usual_range(values: np.ndarray) -> tuple[float, float]:
@@ -127,7 +127,7 @@ class Pictures:
                 rows[row.location] = row
         return list(rows.values())
 
-    def _of_stored(self, image: StoredImage, side: int) -> Preview | None:
+    def _of_stored(self, image: StoredImage, side: int) -> SmallPicture | None:
         form = self._dataset.summary.image
         try:
             if not form or form["encoding"] == "jpeg":
@@ -137,7 +137,7 @@ class Pictures:
         except Unusable:
             return None
 
-    def _of_original(self, row: Row, side: int) -> Preview | None:
+    def _of_original(self, row: Row, side: int) -> SmallPicture | None:
         remote = storage.is_shared(row.location)
         if not self._originals or (remote and self.storage_failure):
             return None
@@ -150,7 +150,7 @@ class Pictures:
                 self.storage_failure = str(error)
             return None
 
-    def _find(self, request: Request, places: list[Row]) -> tuple[Preview | None, str | None]:
+    def _find(self, request: Request, places: list[Row]) -> tuple[SmallPicture | None, str | None]:
         if request.stored:
             # Only the report's links need the original, so it is looked for only where that is cheap.
             there = (row.location for row in places if row.location == request.location or _may_exist(row))
@@ -160,13 +160,13 @@ class Pictures:
                 return preview, row.location
         return None, request.location
 
-    def find(self, record: Record, indexed: str | None, side: int) -> tuple[Preview | None, str | None]:
+    def find(self, record: Record, indexed: str | None, side: int) -> tuple[SmallPicture | None, str | None]:
         """A record's picture, at most `side` pixels long, and where its original is, if that is known."""
         request = Request(0, record.uri, indexed, record.image, side)
         return self._find(request, self._places(record.uri, indexed))
 
     def visit(
-        self, requests: Iterable[Request], use: Callable[[Request, Preview | None, str | None], T]
+        self, requests: Iterable[Request], use: Callable[[Request, SmallPicture | None, str | None], T]
     ) -> Iterator[T]:
         """Calls `use` with what `find` would give for each, from several threads and in any order."""
         stretches: dict[tuple[str, int], list[tuple[int, _Placed]]] = defaultdict(list)

@@ -11,7 +11,8 @@ from typing import Any, Literal
 from imageshards.columns import MISSING, element_type
 from imageshards.errors import InputError
 from imageshards.objects import ObjectSpec
-from imageshards.output.summary import Shard, object_spec
+from imageshards.output import Shard
+from imageshards.output.summary import object_spec
 from imageshards.readers.dataset import Dataset
 from imageshards.records import Record
 
@@ -55,7 +56,7 @@ class Selection:
 
     @property
     def label_names(self) -> list[str]:
-        """By id. With targets, their names in the order of the floats."""
+        """The labels by id, or the targets' names in the order of the floats."""
         return self.dataset.summary.targets or self.dataset.summary.labels
 
     def takes(self, record: Record) -> bool:
@@ -88,7 +89,7 @@ class Selection:
         return list(filter(None, [[shard for shard in self.shards if not shard.appended], *groups]))
 
     def filled_columns(self, record: Record) -> dict[str, Any]:
-        """With a value in the place of a missing one, since a batch cannot hold None."""
+        """The columns with a value in the place of a missing one, since a batch cannot hold None."""
         return {name: _filled(record.columns[name], kind) for name, kind in self.columns.items()}
 
     def require_one_shape(self, other_way: str = "") -> None:

@@ -9,8 +9,8 @@ from typing import Any
 from imageshards import storage
 from imageshards.errors import InputError
 from imageshards.formats import FORMATS
-from imageshards.output.prefix import Prefix
-from imageshards.output.summary import NoDataset, Shard, Split, Summary
+from imageshards.output import Prefix, Shard, Split, Summary
+from imageshards.output.summary import NoDataset
 from imageshards.readers.faults import explaining
 from imageshards.records import Record, RecordSpec, StoredImage
 from imageshards.rows import SPLITS

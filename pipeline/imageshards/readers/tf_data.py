@@ -16,7 +16,8 @@ from imageshards.errors import InputError
 from imageshards.formats import detection
 from imageshards.formats.framing import read_records
 from imageshards.formats.tfrecord import EXACT, serialise
-from imageshards.output.summary import Shard, record_spec
+from imageshards.output import Shard
+from imageshards.output.summary import record_spec
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.selection import (
     NO_LABEL,

@@ -12,11 +12,12 @@ import torch
 from imageshards.formats.objects import image_id, padded_keypoints
 from imageshards.images import masks
 from imageshards.images.geometry import Placement
-from imageshards.objects import ObjectSpec, Runs
-from imageshards.output.summary import Shard
+from imageshards.objects import ObjectSpec
+from imageshards.output import Shard
 from imageshards.readers.examples import input_of, label_of, picture_of
 from imageshards.readers.selection import Selection
 from imageshards.records import Record
+from imageshards.rows import Runs
 
 
 def collate(examples: Sequence[tuple[Any, ...]]) -> tuple[list[Any], ...]:
@@ -29,7 +30,10 @@ def _tensor(pixels: np.ndarray) -> torch.Tensor:
 
 
 def target_of(record: Record, spec: ObjectSpec, size: tuple[int, int], with_crowds: bool) -> Any:
-    """For its image at `size`, a width and a height. With class masks alone, the mask."""
+    """The target for a record's image at `size`, a width and a height.
+
+    With class masks alone, it is the mask.
+    """
     assert record.image
     own = record.image.width, record.image.height
     placement = Placement(own, 1, own, (0, 0, *own), size)
@@ -59,7 +63,7 @@ def target_of(record: Record, spec: ObjectSpec, size: tuple[int, int], with_crow
 
 
 def for_transforms(target: Any, size: tuple[int, int]) -> Any:
-    """In the types by which torchvision's v2 transforms know what to move with the image."""
+    """The target in the types by which torchvision's v2 transforms know what to move with the image."""
     if not importlib.util.find_spec("torchvision"):
         return target
     from torchvision import tv_tensors

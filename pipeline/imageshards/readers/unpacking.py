@@ -15,12 +15,13 @@ from imageshards.errors import InputError
 from imageshards.formats.objects import as_lists, image_id
 from imageshards.images import masks
 from imageshards.inputs.layouts.class_folders import NO_LABEL
-from imageshards.objects import Object, Runs
+from imageshards.objects import Object
 from imageshards.output.summary import record_spec
 from imageshards.readers.dataset import Dataset
 from imageshards.readers.grid import as_png
 from imageshards.readers.pictures import stored_image
 from imageshards.records import Record, StoredImage
+from imageshards.rows import Runs
 
 _METADATA = "metadata.jsonl"  # as Hugging Face's image folders have it
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*#\ud800-\udfff]|^\.+|[. ]+$')

@@ -13,9 +13,8 @@ import numpy as np
 
 from imageshards import storage
 from imageshards.errors import InputError
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.readers.pictures import Pictures
-from imageshards.report.acting.stored import StoredDecisions
 from imageshards.report.checks import space
 from imageshards.report.checks.boxes import ClassSizes, class_sizes, repeated_boxes
 from imageshards.report.checks.captions import Mismatch, find_mismatches
@@ -35,6 +34,7 @@ from imageshards.report.checks.sketches import Sketches
 from imageshards.report.checks.suggestions import Suggestion, suggest_labels
 from imageshards.report.checks.suspects import Suspect, find_suspects
 from imageshards.report.checks.targets import Regression, TargetError, regress
+from imageshards.report.decisions import StoredDecisions
 from imageshards.report.phases import Tracker
 from imageshards.training.reading import group_number, has_groups
 
@@ -46,7 +46,7 @@ _EXAMPLES_OF_A_REASON = 3
 
 
 @dataclass(frozen=True)
-class Judgement:
+class LabelCheck:
     evaluation: Evaluation
     suspects: list[Suspect]  # the likeliest first
     judged: int  # records
@@ -66,7 +66,7 @@ class Findings:
     usual_flaws: dict[str, int]  # the counts of those too usual in this data set to list
     suggestions: list[Suggestion]
     why_unsuggested: str
-    judgement: Judgement | None
+    judgement: LabelCheck | None
     why_unjudged: str
     regression: Regression | None
     mismatches: list[Mismatch]
@@ -115,7 +115,7 @@ class Findings:
 
     @property
     def label_counts(self) -> dict[int, int]:
-        """By id, for the labels that have a name."""
+        """The records of each label that has a name, by id."""
         summary = self.dataset.summary
         totals = np.sum([split.label_counts for split in summary.splits], axis=0)
         return {label: int(totals[label]) for label, name in enumerate(summary.labels) if name}
@@ -152,7 +152,7 @@ def _rejected_examples(dataset: Dataset) -> dict[str, list[dict[str, str]]]:
 
 
 def _if_possible(check: Callable[[], T]) -> tuple[T | None, str]:
-    """Its result, or why there is none. The other findings stand without it, or without the model."""
+    """A check's result, or why there is none. The other findings do not depend on it."""
     try:
         return check(), ""
     except (NotApplicable, InputError) as reason:
@@ -167,7 +167,7 @@ def _groups(dataset: Dataset, entries: Sequence[RecordInfo]) -> np.ndarray | Non
 
 def _judge(
     dataset: Dataset, catalog: Catalog, kept: np.ndarray, spared: set[int], track: Tracker
-) -> Judgement:
+) -> LabelCheck:
     if dataset.summary.objects:
         raise NotApplicable(
             "the labels are those of objects. To check them, make a second data set with --objects crops"
@@ -177,7 +177,7 @@ def _judge(
     labelling = Labelling.of(catalog.entries, kept, _groups(dataset, catalog.entries))
     suspects = [one for one in find_suspects(catalog.points, labelling, track) if one.row not in spared]
     evaluation = evaluate(catalog.points, catalog.entries, labelling, track)
-    return Judgement(evaluation, suspects, len(labelling.rows), labelling.left_out)
+    return LabelCheck(evaluation, suspects, len(labelling.rows), labelling.left_out)
 
 
 def _outliers(

@@ -7,9 +7,9 @@ from typing import Literal
 
 from imageshards.columns import MODEL_LABELLED
 from imageshards.output.edits import ACTIONS
-from imageshards.report.acting.kinds import FLAWS
 from imageshards.report.checks import captions, classifier, labelling, neighbours, space
 from imageshards.report.findings import Findings
+from imageshards.report.kinds import FLAWS
 from imageshards.rows import LEFT_OUT
 from imageshards.wording import counted
 

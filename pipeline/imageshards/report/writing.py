@@ -15,17 +15,16 @@ from threadpoolctl import threadpool_limits
 
 from imageshards import storage
 from imageshards.errors import InputError
-from imageshards.output import edits
-from imageshards.output.prefix import Prefix
-from imageshards.readers.dataset import Dataset
+from imageshards.output import Prefix, edits
+from imageshards.readers import Dataset
 from imageshards.readers.pictures import Pictures
 from imageshards.report import verdict
-from imageshards.report.acting.kinds import DEFAULT_KINDS
 from imageshards.report.acting.outcomes import decision_for, outcomes_of
 from imageshards.report.acting.questions import MOST_DOUBTS, Review
 from imageshards.report.checks.classifier import Evaluation
 from imageshards.report.checks.duplicates import Group
 from imageshards.report.findings import Findings, analyse
+from imageshards.report.kinds import DEFAULT_KINDS
 from imageshards.report.page import rendering
 from imageshards.report.phases import Tracker, untracked
 

@@ -12,44 +12,42 @@ from more_itertools import chunked
 from imageshards import storage
 from imageshards.blocks import PlacedItems, in_order
 from imageshards.environment import threads_for
-from imageshards.images.pictures import FilePicture
+from imageshards.images import FilePicture
 from imageshards.item import Download, PlacedItem
-from imageshards.output import ownership
+from imageshards.output import Run, ownership
 from imageshards.output.digests import digest
 from imageshards.output.parts import PART_BYTES
-from imageshards.output.status import Run
 from imageshards.rows import Unusable
-from imageshards.stage import Group, GroupBlocks, PCollection, Stage
-from imageshards.steps.loader import Loader
-from imageshards.steps.plan import work_address
-from imageshards.steps.planning import OutputPlan
-from imageshards.steps.threads import Allowance, Lane, Session
+from imageshards.stage import FlatMap, Group, GroupBlocks, Map, PCollection, Stage
+from imageshards.steps.cores.threads import Lane, MemoryClaim, WorkQueue
+from imageshards.steps.load import Loader
+from imageshards.steps.plan import OutputPlan, work_address
 
 _WAITING = 64  # finished downloads that may be in memory
 
 _Answer = tuple[int, Download, bytes]
 
 
-def _ask(loader: Loader, number: int, item: PlacedItem, allowance: Allowance) -> _Answer:
+def _ask(loader: Loader, number: int, item: PlacedItem, memory: MemoryClaim) -> _Answer:
     try:
-        found = loader.find(item, allowance)
+        found = loader.find(item, memory)
     except Unusable as problem:
         return number, Download(problem.version, reason=problem.reason, detail=problem.detail), b""
     data = found.picture.data if isinstance(found.picture, FilePicture) else b""
-    allowance.kept = len(data)
+    memory.kept = len(data)
     return number, Download(found.version), data
 
 
 def _answers(loader: Loader, items: Sequence[PlacedItem], cores: int) -> Iterator[_Answer]:
-    session = Session[_Answer](cores, depth=_WAITING)
+    work_queue = WorkQueue[_Answer](cores, depth=_WAITING)
     try:
         for number, item in enumerate(items):
             lane = Lane(storage.host_of(item.row.location) or "", loader.web.connections)
-            session.submit(lane, partial(_ask, loader, number, item))
-        while session.open:
-            yield session.take()
+            work_queue.submit(lane, partial(_ask, loader, number, item))
+        while work_queue.open:
+            yield work_queue.take()
     finally:
-        session.close()
+        work_queue.close()
 
 
 def _saved(answers: Iterator[_Answer], folder: str) -> Iterator[tuple[int, Download]]:
@@ -97,7 +95,7 @@ def _download(group: Group, loader: Loader, processes: int | None, run: Run) -> 
 class DownloadImages(Stage[PlacedItems, PlacedItems]):
     """A host's rows go to at most `workers_for_a_host` keys. PlacedItems that need no download pass by."""
 
-    layout: PCollection[OutputPlan]
+    output_plan: PCollection[OutputPlan]
     loader: Loader
     workers_for_a_host: int
     processes: int | None  # on a machine. None means one for each core
@@ -105,6 +103,6 @@ class DownloadImages(Stage[PlacedItems, PlacedItems]):
 
     def expand(self, items: PCollection[PlacedItems]) -> PCollection[PlacedItems]:
         address = functools.partial(work_address, workers_for_a_host=self.workers_for_a_host)
-        groups = items | "Asking" >> beam.Map(_those, self.loader, True) | GroupBlocks(address, self.layout)
-        downloaded = groups | "Download" >> beam.FlatMap(_download, self.loader, self.processes, self.run)
-        return (downloaded, items | "Others" >> beam.Map(_those, self.loader, False)) | beam.Flatten()
+        groups = items | "Asking" >> Map(_those, self.loader, True) | GroupBlocks(address, self.output_plan)
+        downloaded = groups | "Download" >> FlatMap(_download, self.loader, self.processes, self.run)
+        return (downloaded, items | "Others" >> Map(_those, self.loader, False)) | beam.Flatten()

@@ -13,12 +13,12 @@ from imageshards.blocks import Rejections, Rows
 from imageshards.counts import Counts
 from imageshards.inputs import Input
 from imageshards.inputs.tables import ranges
+from imageshards.output import Run, Status
 from imageshards.output.digests import lines_hash
 from imageshards.output.schema import RowCounts, is_plain_file
 from imageshards.output.splits import SplitRules
-from imageshards.output.status import Run, Status
 from imageshards.rows import Rejection, Row
-from imageshards.stage import PCollection, Spread, Stage, Sum, bulky
+from imageshards.stage import FlatMap, Map, PCollection, Spread, Stage, Sum, bulky
 from imageshards.updates.identity import without_secrets
 
 _ROWS_IN_A_BLOCK = 2048
@@ -61,26 +61,26 @@ class ListChunks(Stage[bytes, Chunk]):
     status: Status
 
     def expand(self, start: PCollection[bytes]) -> PCollection[Chunk]:
-        listed: Any = start | "List" >> beam.FlatMap(_chunks, self.source, self.status)
+        listed: Any = start | "List" >> FlatMap(_chunks, self.source, self.status)
         ready, uncounted = (
             listed
             | "SpreadFiles" >> Spread()
-            | "Divide" >> beam.FlatMap(_divide, self.source, self.status)
+            | "Divide" >> FlatMap(_divide, self.source, self.status)
             | beam.Partition(_is_range, 2)
         )
         counted = (
             uncounted
             | "SpreadRanges" >> Spread()
-            | "CountLines" >> beam.Map(_count_lines, self.status)
+            | "CountLines" >> Map(_count_lines, self.status)
             | "ByFile" >> beam.GroupByKey()
-            | "NumberLines" >> beam.FlatMap(_join)
+            | "NumberLines" >> FlatMap(_join)
         )
         return (ready, counted) | beam.Flatten() | "SpreadChunks" >> Spread()
 
 
 @bulky
 @dataclass(frozen=True)
-class Lines:
+class RowsRead:
     """A stretch of the input."""
 
     rows: Rows
@@ -88,7 +88,7 @@ class Lines:
     counts: Counts
 
 
-def read_chunk(chunk: Chunk, source: Input, status: Status) -> Iterator[Lines]:
+def read_chunk(chunk: Chunk, source: Input, status: Status) -> Iterator[RowsRead]:
     with status.noting_failure():
         for values in chunked(source.read(chunk.value), _ROWS_IN_A_BLOCK):
             rows, rejections, counts = [], [], Counts()
@@ -101,28 +101,28 @@ def read_chunk(chunk: Chunk, source: Input, status: Status) -> Iterator[Lines]:
                     counts.add_rejection(value)
                 else:
                     counts.add(value)
-            yield Lines(Rows(rows), Rejections(rejections), counts)
+            yield RowsRead(Rows(rows), Rejections(rejections), counts)
 
 
-def _no_lines(_: bytes) -> Lines:
-    return Lines(Rows([]), Rejections([]), Counts())
+def _no_lines(_: bytes) -> RowsRead:
+    return RowsRead(Rows([]), Rejections([]), Counts())
 
 
-class ReadInput(Stage[bytes, Lines]):
+class ReadInput(Stage[bytes, RowsRead]):
     """Takes the pipeline's impulse."""
 
     source: Input | None
     status: Status
 
-    def expand(self, start: PCollection[bytes]) -> PCollection[Lines]:
+    def expand(self, start: PCollection[bytes]) -> PCollection[RowsRead]:
         if not self.source:
-            # Or the local runner would fuse this with the claim, on which later steps of it wait.
-            return start | "Nothing" >> beam.Map(_no_lines) | Spread()
+            # Without the shuffle, the local runner fuses later steps with the claim that they wait for.
+            return start | "Nothing" >> Map(_no_lines) | Spread()
         chunks = start | ListChunks(self.source, self.status)
-        return chunks | "Read" >> beam.FlatMap(read_chunk, self.source, self.status)
+        return chunks | "Read" >> FlatMap(read_chunk, self.source, self.status)
 
 
-def row_counts_of(lines: Lines, rules: SplitRules, with_labels: bool) -> RowCounts:
+def row_counts_of(lines: RowsRead, rules: SplitRules, with_labels: bool) -> RowCounts:
     listed = list(lines.rows)
     row_counts = RowCounts(rows=len(listed), size=len(listed))
     row_counts.lines_hash = lines_hash(listed, lines.rejections, lines.counts)
@@ -132,13 +132,13 @@ def row_counts_of(lines: Lines, rules: SplitRules, with_labels: bool) -> RowCoun
     return row_counts
 
 
-class CountRows(Stage[Lines, RowCounts]):
+class CountRows(Stage[RowsRead, RowCounts]):
     rules: SplitRules
     with_labels: bool
     status: Status
 
-    def expand(self, lines: PCollection[Lines]) -> PCollection[RowCounts]:
-        counted = lines | "Count" >> beam.Map(row_counts_of, self.rules, self.with_labels)
+    def expand(self, lines: PCollection[RowsRead]) -> PCollection[RowCounts]:
+        counted = lines | "Count" >> Map(row_counts_of, self.rules, self.with_labels)
         return counted | "Sum" >> beam.CombineGlobally(Sum(RowCounts, self.status)).with_output_types(
             RowCounts
         )
@@ -153,6 +153,6 @@ class ReadSettings:
 
 def read(
     start: PCollection[bytes], settings: ReadSettings, run: Run
-) -> tuple[PCollection[Lines], PCollection[RowCounts]]:
+) -> tuple[PCollection[RowsRead], PCollection[RowCounts]]:
     lines = start | ReadInput(settings.source, run.status)
     return lines, lines | CountRows(settings.splits, settings.counts_labels, run.status)

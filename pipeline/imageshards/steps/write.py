@@ -1,18 +1,21 @@
 """From saved work to staged shards."""
 
+import copy
 import functools
+from collections.abc import Iterable
+from multiprocessing.connection import Connection
 
 import apache_beam as beam
 from apache_beam.pvalue import AsIter
 
-from imageshards.blocks import PlannedRecords
+from imageshards.blocks import PlannedRecords, Task
+from imageshards.output import Run
 from imageshards.output.index import previous_shard
 from imageshards.output.ownership import PreviousRun
-from imageshards.output.status import Run
-from imageshards.stage import PCollection, RunTask, Spread, Stage, as_one
-from imageshards.steps.checking import ShardPlan
-from imageshards.steps.saving import SavedBatch
-from imageshards.steps.writing import StagedShard, unpacked_path, writing
+from imageshards.output.writing import ShardPlan, Slices, StagedShard, WriteTask, unpacked_path
+from imageshards.stage import FlatMap, Map, PCollection, RunTask, Spread, Stage, as_one
+from imageshards.steps.cores.processes import Helper, Helpers, ProcessTask, helpers_of
+from imageshards.steps.save import SavedBatch
 
 
 def _slices(saved: SavedBatch) -> list[tuple[str, PlannedRecords]]:
@@ -29,6 +32,27 @@ def _unpack(name: str, previous: PreviousRun, settings_ids: tuple[str, ...], run
     return name
 
 
+class _SharedWriting(ProcessTask[Slices, StagedShard]):
+    def __init__(self, task: WriteTask, helpers: Helpers) -> None:
+        super().__init__(helpers, together=1)
+        self._task = task
+
+    def start_in(self, helper: Helper, number: int) -> Connection:
+        return helper.start_task(functools.partial(copy.copy, self._task), ())
+
+
+def _writing(
+    settings_ids: tuple[str, ...],
+    run: Run,
+    shard_plan: ShardPlan,
+    previous: PreviousRun,
+    unpacked: Iterable[str],
+) -> Task[Slices, StagedShard]:
+    """`unpacked` is a side input only so that the runner waits for it."""
+    task, helpers = WriteTask(settings_ids, run, shard_plan, previous), helpers_of(run.id)
+    return _SharedWriting(task, helpers) if helpers.started else task
+
+
 class WriteShards(Stage[SavedBatch, StagedShard]):
     """Writes those that are not on disk already, once the checks have let the job go on."""
 
@@ -41,9 +65,9 @@ class WriteShards(Stage[SavedBatch, StagedShard]):
     def expand(self, saved: PCollection[SavedBatch]) -> PCollection[StagedShard]:
         previous, unpacked = as_one(self.previous), ()
         if self.reuses:
-            listed = self.shard_plan | beam.FlatMap(_to_unpack) | Spread()
-            unpacked = AsIter(listed | "Unpack" >> beam.Map(_unpack, previous, self.settings_ids, self.run))
-        write = RunTask(functools.partial(writing, self.settings_ids, self.run), self.run.status)
+            listed = self.shard_plan | FlatMap(_to_unpack) | Spread()
+            unpacked = AsIter(listed | "Unpack" >> Map(_unpack, previous, self.settings_ids, self.run))
+        write = RunTask(functools.partial(_writing, self.settings_ids, self.run), self.run.status)
         sides = {"shard_plan": as_one(self.shard_plan), "previous": previous, "unpacked": unpacked}
-        shards = saved | beam.FlatMap(_slices) | beam.GroupByKey()
+        shards = saved | FlatMap(_slices) | beam.GroupByKey()
         return shards | "Write" >> beam.ParDo(write, **sides).with_output_types(StagedShard)

@@ -226,7 +226,7 @@ def delete_tree(folder: str) -> None:
 
 
 def delete_empty_folders(folder: str) -> None:
-    """Those below `folder`, and then itself. Only a disk has any."""
+    """Deletes the empty folders below `folder`, and then that one if it is empty. Only a disk has any."""
     for inner, _, _ in () if is_shared(folder) else os.walk(folder, topdown=False):
         with contextlib.suppress(OSError):
             os.rmdir(inner)

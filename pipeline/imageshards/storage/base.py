@@ -77,7 +77,7 @@ class WebRules:
 
     @classmethod
     def of(cls, flags: Mapping[str, Any], job: str = "") -> "WebRules":
-        """From a job's flags, or from those that `dataset.json` has."""
+        """The rules from a job's flags, or from those that `dataset.json` has."""
         own = flags.get("own_hosts")
         return cls(
             flags.get("allow_private_hosts", cls.allow_private_hosts),

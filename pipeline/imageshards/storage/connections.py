@@ -80,7 +80,7 @@ class Deadline:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """For waits that are ours, and not the host's."""
+        """Stops the clock during a wait that is ours, and not the host's."""
         start = time.monotonic()
         yield
         self._end += time.monotonic() - start
@@ -192,7 +192,7 @@ class _Request:
         return bool(self.proxy) and self.url.origin[0] == "http" and not self.allow_private
 
     def open_socket(self) -> socket.socket:
-        """To the proxy if there is one, and never round it."""
+        """Connects to the host, or to the proxy if there is one. It never goes round a proxy."""
         limit = Deadline(min(self.deadline.left(), self.deadline.seconds / 3))
         addresses = [] if self.proxy and self.allow_private else self._addresses(limit)
         if not (proxy := self.proxy):

@@ -18,7 +18,7 @@ from urllib3.util import Retry
 from imageshards.rows import Unusable
 from imageshards.storage.base import Fetched, Reserve, WebRules, patience
 from imageshards.storage.connections import AGENT, Deadline, Reply, Url
-from imageshards.storage.hosts import Failure, Hosts, hosts_for
+from imageshards.storage.hosts import FailedRequest, Hosts, hosts_for
 from imageshards.storage.remote import Body, may_pass
 from imageshards.storage.secrets import without_secrets
 
@@ -53,7 +53,7 @@ def _refusal(reply: Reply, url: Url) -> Unusable:
         with contextlib.suppress(InvalidHeader, ValueError, OverflowError):
             wait = Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
         detail += f", and asked for a wait of {wait:.0f} seconds" if wait else ""
-        return Failure("rate_limited" if status == 429 else "server_error", detail, url, wait)
+        return FailedRequest("rate_limited" if status == 429 else "server_error", detail, url, wait)
     if status in (401, 402, 403, 451):
         return Unusable("forbidden", detail)
     return Unusable("not_found" if status in (204, 404, 410) else "server_error", detail)
@@ -102,7 +102,7 @@ def pieces(reply: Reply) -> Iterator[bytes]:
 
 
 def length_of(reply: Reply) -> int:
-    """As the host states it, before any of it is read. 0 if it does not."""
+    """The length that the host states, before any of the reply is read. 0 if it states none."""
     return reply.length_remaining or 0
 
 
@@ -170,7 +170,7 @@ def fetch(path: str, known_version: str | None, limit: int, reserve: Reserve, ru
         attempt, asked_at = attempt + 1, time.monotonic()
         try:
             return download.attempt(hosts, url)
-        except Failure as failure:
+        except FailedRequest as failure:
             rejected = Unusable(failure.reason, failure.detail)
             if hosts.is_dead(failure.url) or failure.wait > patience() or inquiries == 3:
                 raise rejected from failure

@@ -32,7 +32,7 @@ from imageshards.storage.base import (
     StorageError,
     WebRules,
 )
-from imageshards.storage.remote import CHUNK, Body, Buckets, Passing, may_pass
+from imageshards.storage.remote import CHUNK, Body, Buckets, PassingError, may_pass
 
 LOG_IN = "Log in with `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 _CONNECTIONS = 128
@@ -131,7 +131,7 @@ def explain_transport(error: Exception) -> StorageError | None:
         error.retryable or isinstance(error.__cause__, auth_errors.TransportError)
     )
     if renewable or isinstance(error, _BROKEN_TRANSFERS):
-        return Passing(type(error).__name__)
+        return PassingError(type(error).__name__)
     return logged_out() if isinstance(error, auth_errors.GoogleAuthError) else None
 
 
@@ -181,7 +181,7 @@ class CloudStorage(Buckets):
             return explain_transport(error)
         status = refusal.status
         if may_pass(status) or (status == 410 and verb == "write"):  # 410: the upload's session is lost
-            return Passing(str(status))
+            return PassingError(str(status))
         if status == 404:
             return NotFound("no such object or bucket (404)")
         if status == 401:
@@ -209,7 +209,7 @@ class CloudStorage(Buckets):
         except exceptions.Forbidden as error:
             return StorageError(f"the project {payer} cannot be billed ({Refusal.of(error)})")
         except Exception as error:
-            if isinstance(explained := self.explain(error, "describe", path), Passing):
+            if isinstance(explained := self.explain(error, "describe", path), PassingError):
                 return explained
         return None
 

@@ -24,7 +24,7 @@ _GOOD_URLS_KEPT = 5
 _NEVER = -math.inf
 
 
-class Failure(Unusable):
+class FailedRequest(Unusable):
     """A request that got no reply, or one that says to come back later. Another may fare better."""
 
     def __init__(self, reason: str, detail: str, url: Url, wait: float = 0, cause: object = None) -> None:
@@ -74,7 +74,7 @@ class Hosts:
 
     @contextlib.contextmanager
     def request(self, method: str, url: Url, headers: dict[str, str], deadline: Deadline) -> Iterator[Reply]:
-        """Yields the reply, within the host's connection limit. Raises `Failure` if the exchange fails."""
+        """Yields the reply, within the host's connection limit. Raises `FailedRequest`."""
         with self._lock:
             if not (slots := self._slots.get(url.host)):
                 slots = self._slots[url.host] = threading.Semaphore(self._rules.connections_to(url.host))
@@ -89,12 +89,16 @@ class Hosts:
         except NoConnection as error:
             cause = error.__cause__
             why = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None) or "timed out"
-            raise Failure("unreachable", f"no connection to {url.host}: {why}", url, cause=cause) from error
+            raise FailedRequest(
+                "unreachable", f"no connection to {url.host}: {why}", url, cause=cause
+            ) from error
         except (TimeoutError, ReadTimeoutError) as error:
             detail = f"{url.host} took over {deadline.seconds:g} seconds (--download_timeout)"
-            raise Failure("timed_out", detail, url) from error
+            raise FailedRequest("timed_out", detail, url) from error
         except BROKEN as error:
-            raise Failure("server_error", f"{url.host} broke off ({type(error).__name__})", url) from error
+            raise FailedRequest(
+                "server_error", f"{url.host} broke off ({type(error).__name__})", url
+            ) from error
         finally:
             slots.release()
 
@@ -109,7 +113,7 @@ class Hosts:
     def is_dead(self, url: Url) -> bool:
         return self._host(url).death is not None
 
-    def wait_for(self, failure: Failure, asked_at: float) -> bool:
+    def wait_for(self, failure: FailedRequest, asked_at: float) -> bool:
         """Finds out whose fault a failure is. True if its host was away and is back, so the row is blameless.
 
         A host is dead if it is silent while others answer. If none answers, this waits, then fails the job.
@@ -122,7 +126,7 @@ class Hosts:
                 self._watch(host, failure, start)
             return not host.death and host.returned_at > asked_at
 
-    def _watch(self, host: _Host, failure: Failure, start: float) -> None:
+    def _watch(self, host: _Host, failure: FailedRequest, start: float) -> None:
         """Returns when a silent host is back or dead."""
         timeout = self._rules.timeout
         pause = max(failure.wait, min(1, timeout / 10, patience() / 10))
@@ -151,7 +155,7 @@ class Hosts:
             return not may_pass(reply.status)
         return False
 
-    def _network_works(self, failure: Failure, since: float) -> bool:
+    def _network_works(self, failure: FailedRequest, since: float) -> bool:
         with self._lock:
             good_urls = list(self._good_urls.values())
         if good_urls:
@@ -162,7 +166,7 @@ class Hosts:
             return code != socket.EAI_AGAIN or _resolver_works(self._rules.timeout / 3)
         return code not in (errno.ENETDOWN, errno.ENETUNREACH)
 
-    def _check_online(self, failure: Failure) -> None:
+    def _check_online(self, failure: FailedRequest) -> None:
         if (since := self._offline_since) and time.monotonic() - since > patience():
             raise StorageError(
                 f"No web host has answered for {patience():g} seconds ({failure.detail}). Check the network, "

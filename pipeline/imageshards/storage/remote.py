@@ -22,7 +22,7 @@ CHUNK = 8 << 20
 _AFTER_SEEK = 64 << 10
 
 
-class Passing(StorageError):
+class PassingError(StorageError):
     """A failure that may not happen again."""
 
     def __init__(self, message: str, wait: float = 0) -> None:
@@ -125,7 +125,7 @@ class Remote(ABC):
 
     @abstractmethod
     def explain(self, error: Exception, verb: str, path: str) -> StorageError | None:
-        """What a request's error means: `Passing` to have it repeated, None if it is not the service's."""
+        """What a request's error means. A `PassingError` is tried again. None if it is not the service's."""
 
     @abstractmethod
     def describe(self, path: str) -> FileInfo:
@@ -149,14 +149,14 @@ class Remote(ABC):
         seconds = patience()
         backoff = tenacity.wait_random_exponential(multiplier=0.1, max=seconds / 8)
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Passing),
+            retry=tenacity.retry_if_exception_type(PassingError),
             wait=lambda state: _wait_asked_for(state) + backoff(state),
             stop=tenacity.stop_after_delay(seconds) & tenacity.stop_after_attempt(3),
             reraise=True,
         )
         try:
             return retrying(once)
-        except Passing as error:
+        except PassingError as error:
             raise StorageError(
                 f"cannot {verb} {redact(path)}: the server kept failing ({error}) for {seconds:g} seconds. "
                 "Run the same command again: finished work is kept."
@@ -229,6 +229,6 @@ class Buckets(Remote):
             self.call("write to", folder, self.upload, trial, io.BytesIO(), 0)
             self.delete(trial, None)
         except StorageError as error:
-            if isinstance(error.__cause__, Passing):
+            if isinstance(error.__cause__, PassingError):
                 raise
             raise InputError(str(error)) from error

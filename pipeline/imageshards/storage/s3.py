@@ -22,7 +22,7 @@ from imageshards.storage.base import (
     StorageError,
     WebRules,
 )
-from imageshards.storage.remote import CHUNK, Body, Buckets, Passing, may_pass
+from imageshards.storage.remote import CHUNK, Body, Buckets, PassingError, may_pass
 
 boto3 = environment.require("boto3", "s3", "s3://")
 
@@ -113,7 +113,7 @@ class S3(Buckets):
 
     def explain(self, error: Exception, verb: str, path: str) -> StorageError | None:
         if isinstance(error, _BROKEN_TRANSFERS):
-            return Passing(type(error).__name__)
+            return PassingError(type(error).__name__)
         if isinstance(error, exceptions.BotoCoreError):
             return StorageError(f"{error}. Check your AWS settings and credentials.")
         if not isinstance(error, exceptions.ClientError):
@@ -122,7 +122,7 @@ class S3(Buckets):
         code = stated.get("Code", "")
         refusal = f"{status} {code}: {stated.get('Message', '')}"
         if may_pass(status) or code in _PASSING_CODES:
-            return Passing(f"{status} {code}")
+            return PassingError(f"{status} {code}")
         if status == 404:
             return NotFound("no such object or bucket (404)")
         if status == 412:

@@ -18,8 +18,8 @@ from imageshards.storage.base import (
     WebRules,
 )
 from imageshards.storage.connections import Deadline, Reply, Url
-from imageshards.storage.hosts import Failure, hosts_for
-from imageshards.storage.remote import CHUNK, Passing, Remote, spooling
+from imageshards.storage.hosts import FailedRequest, hosts_for
+from imageshards.storage.remote import CHUNK, PassingError, Remote, spooling
 from imageshards.storage.secrets import redact
 
 # For URLs that the user typed, such as a manifest's. The time is for one range, or a file that has none.
@@ -42,10 +42,10 @@ class Web(Remote):
         return downloads.fetch(path, known_version, limit, reserve, web)
 
     def explain(self, error: Exception, verb: str, path: str) -> StorageError | None:
-        if isinstance(error, Failure):
+        if isinstance(error, FailedRequest):
             # A mistyped host or port is told at once.
             is_lasting = error.cause or error.wait > _LONGEST_WAIT
-            return StorageError(error.detail) if is_lasting else Passing(error.detail, wait=error.wait)
+            return StorageError(error.detail) if is_lasting else PassingError(error.detail, wait=error.wait)
         return _ERRORS.get(error.reason, StorageError)(error.detail) if isinstance(error, Unusable) else None
 
     def _ranged(self, path: str) -> tuple[FileInfo, bool]:

@@ -168,7 +168,7 @@ class _Solver:
         return objective
 
     def curvature(self, parameters: np.ndarray, examples: Examples) -> float:
-        """Of one example's loss, by one of its scores, on average."""
+        """The mean second derivative of one example's loss by one of its scores."""
         if self._task == "targets":
             return 1
         outputs = activate(self._task, _scores(parameters, examples.inputs[:_ROWS_AT_ONCE]))

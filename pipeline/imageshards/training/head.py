@@ -12,7 +12,10 @@ Task = Literal["label", "labels", "targets"]
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """It takes embeddings as the model gives them: standardisation and calibration are in its weights."""
+    """A linear head on embeddings as the model gives them.
+
+    Standardisation and calibration are in its weights.
+    """
 
     task: Task
     weights: np.ndarray  # float32 [D, K]

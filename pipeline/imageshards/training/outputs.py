@@ -28,7 +28,7 @@ def _check_unchanged(folder: str, checksums: dict[str, int]) -> None:
 
 
 def _receipt_of(path: str) -> tuple[str, str]:
-    """With the file's name."""
+    """The path of a file's receipt, and the file's name."""
     name = path.rpartition("/")[2]
     return storage.join(storage.parent(path), f".{name}{_RECEIPT}"), name
 

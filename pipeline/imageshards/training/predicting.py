@@ -16,7 +16,7 @@ from more_itertools import chunked
 from imageshards import storage
 from imageshards.environment import usable_cores
 from imageshards.output.rejections import as_text
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.readers.embedder import ModelEmbedder, Tagged
 from imageshards.rows import Unusable
 from imageshards.training.folder import Trained
@@ -39,7 +39,7 @@ def _failed(reason: str, detail: str) -> Prediction:
 def from_images(
     trained: Trained, embedder: ModelEmbedder, images: Iterable[NamedImage], fetches: int, top: int
 ) -> Iterator[Line]:
-    """In order. Up to `fetches` images are fetched at once, and one is decoded on each core."""
+    """Predicts in the images' order. Up to `fetches` are fetched at once, and one is decoded on each core."""
     decoding = threading.Semaphore(usable_cores())
 
     def load(image: NamedImage) -> Tagged[Line]:

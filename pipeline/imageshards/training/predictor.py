@@ -12,7 +12,10 @@ from imageshards.training.head import chosen
 
 @dataclass(frozen=True)
 class Prediction:
-    """For one image. Where there may be several labels or targets, the first two fields are tuples."""
+    """The result for one image.
+
+    Where there may be several labels or targets, the first two fields are tuples.
+    """
 
     prediction: str | float | tuple[str, ...] | tuple[float, ...] | None = None
     probability: float | tuple[float, ...] | None = None  # None for targets
@@ -57,7 +60,7 @@ class Predictor:
 
     @property
     def label_names(self) -> list[str]:
-        """Or the targets' names."""
+        """The labels' names, or the targets'."""
         return list(self._trained.names)
 
     def predict(self, images: Iterable[ImageSource]) -> list[Prediction]:

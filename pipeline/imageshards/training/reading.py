@@ -11,8 +11,8 @@ from more_itertools import chunked
 
 from imageshards.errors import InputError
 from imageshards.objects import OBJECT_MARK
-from imageshards.output.summary import Shard, Split, Summary
-from imageshards.readers.dataset import Dataset
+from imageshards.output import Shard, Split, Summary
+from imageshards.readers import Dataset
 from imageshards.readers.embedder import Provenance
 from imageshards.readers.selection import is_labelled, targets_of
 from imageshards.records import Record
@@ -129,7 +129,7 @@ class ExampleReader:
                 yield block if finite.all() else block[finite]
 
     def learnable(self, block: Examples) -> Examples:
-        """Without the labels that the head lacks, and the records that have no other."""
+        """The examples, less the labels that the head lacks and the records that have no other."""
         if not self.unlearnt_names:
             return block
         answers = block.answers[:, : len(self.names)]

@@ -9,11 +9,11 @@ from itertools import chain, islice
 
 from imageshards import storage
 from imageshards.counts import Counts
-from imageshards.images.pictures import ArrayPicture, FilePicture
+from imageshards.images import ArrayPicture, FilePicture
 from imageshards.inputs import InputSettings, looks_like_image, open_input
 from imageshards.inputs.fetching import Picture, find_picture
 from imageshards.options import Options
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.readers.pictures import stored_values
 from imageshards.records import StoredImage
 from imageshards.rows import DroppedObject, Rejection, Row, Unusable
@@ -29,12 +29,12 @@ class NamedImage:
 
 
 def web_rules(options: Options) -> storage.WebRules:
-    """They name a new job, for which `find_picture` remembers what it learns of files and hosts."""
+    """The rules for downloads, under a new job's name, by which `find_picture` remembers files and hosts."""
     return storage.WebRules.of(options.settings(), uuid.uuid4().hex)
 
 
 def list_rows(options: Options) -> list[Row | Rejection]:
-    """In the input's order, or by name. It warns of what else the input holds."""
+    """The input's rows, in its own order or by name. It warns of what else the input holds."""
     spelled = str(options.input_path)
     storage.check_path(spelled, "--input_path")
     if looks_like_image(spelled):
@@ -94,7 +94,7 @@ def _stored(image: StoredImage, encoding: str) -> Picture:
 
 
 def stored_images(dataset: Dataset) -> Iterator[NamedImage]:
-    """Those in the shards, if they hold any."""
+    """The images in the shards, if they hold any."""
     if not (form := dataset.summary.image):
         return
     for record in chain.from_iterable(map(dataset.records, dataset.summary.shards)):
@@ -103,7 +103,7 @@ def stored_images(dataset: Dataset) -> Iterator[NamedImage]:
 
 
 def original_images(dataset: Dataset, most: int) -> Iterator[NamedImage]:
-    """From where the job found them. Those that were not trained on come first."""
+    """The images from where the job found them. Those that were not trained on come first."""
     web = storage.WebRules.of(dataset.summary.settings, uuid.uuid4().hex)
     shards = sorted(dataset.summary.shards, key=lambda shard: shard.split == "train")
     locations = islice(chain.from_iterable(map(dataset.locations, shards)), most)

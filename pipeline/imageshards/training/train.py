@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from imageshards.errors import InputError, JobError
-from imageshards.output.summary import Split
-from imageshards.readers.dataset import Dataset
+from imageshards.output import Split
+from imageshards.readers import Dataset
 from imageshards.readers.embedder import Provenance
 from imageshards.training.examples import Examples, SpilledExamples
 from imageshards.training.fitting import FOLDS, Fit, fit
@@ -37,7 +37,7 @@ class _FittedHead:
 
 
 def _splits(dataset: Dataset) -> tuple[Split, Split | None, Split | None]:
-    """Those to learn from, to tune on and to score on. No split has two of these parts."""
+    """The splits to learn from, to tune on and to score on. No split has two of these parts."""
     summary = dataset.summary
     splits = {split.name or "train": split for split in summary.splits if labelled_count(split)}
     what = "target" if summary.targets else "label"
@@ -62,7 +62,7 @@ def _splits(dataset: Dataset) -> tuple[Split, Split | None, Split | None]:
 
 
 def _check_groups_known(dataset: Dataset) -> None:
-    """Without them, cross-validation would score records whose group it has learnt."""
+    """Without the records' groups, cross-validation would score records whose group it has learnt."""
     for shard in dataset.summary.shards if dataset.summary.settings.get("group_column") else ():
         if sum(bool(line.group) or not line.is_outdated for line in dataset.entries(shard)) != shard.records:
             raise InputError(

@@ -13,12 +13,10 @@ from imageshards.errors import InputError
 from imageshards.item import Item
 from imageshards.objects import ObjectCounts
 from imageshards.options import DEFAULTS
-from imageshards.output import migrate
-from imageshards.output.labels import Labels
+from imageshards.output import Labels, Shard, Summary, migrate
 from imageshards.output.shards import Sharding, partitions_for
-from imageshards.output.summary import Shard, Summary
 from imageshards.rows import Row
-from imageshards.updates.images import Image
+from imageshards.updates.images import ImageFacts
 
 # All the records of a data set are made with one value of each of these.
 _FIXED = (
@@ -33,39 +31,45 @@ _INHERITED = (
 WHOLE_INPUT = "Run the job on the whole input, without --append: nothing is embedded again."
 
 
-def inherited_flags(base: Summary) -> dict[str, Any]:
-    """Those that say what to make. The additions may come in any layout."""
-    flags = {name: base.settings[name] for name in _INHERITED if name in base.settings}
-    if base.model:
-        flags["model"] = base.model.get("location") or flags.get("model") or base.model["source"]
+def inherited_flags(appended_to: Summary) -> dict[str, Any]:
+    """The data set's flags that say what to make.
+
+    Flags about the input are left out, since additions may come in any layout.
+    """
+    flags = {name: appended_to.settings[name] for name in _INHERITED if name in appended_to.settings}
+    if appended_to.model:
+        flags["model"] = (
+            appended_to.model.get("location") or flags.get("model") or appended_to.model["source"]
+        )
     return flags
 
 
-def check_flags(base: Summary, flags: Mapping[str, Any], model: Mapping[str, Any] | None) -> None:
+def check_flags(appended_to: Summary, flags: Mapping[str, Any], model: Mapping[str, Any] | None) -> None:
     advice = "Leave the flag out, or change it in a run on the whole input."
     for name in _FIXED:
-        had = base.settings.get(name, DEFAULTS[name])
-        if flags[name] != had and (name, flags[name]) != ("compression", base.compression):
+        had = appended_to.settings.get(name, DEFAULTS[name])
+        if flags[name] != had and (name, flags[name]) != ("compression", appended_to.compression):
             made = f"with --{name}" if had else f"without --{name}"
             made += f" {had}" if had and had is not True else ""
             raise InputError(
                 f"--append cannot add other records to a data set that was made {made}. {advice}"
             )
-    if base.model and model and any(base.model[key] != model[key] for key in ("fingerprint", "size")):
+    old = appended_to.model
+    if old and model and any(old[key] != model[key] for key in ("fingerprint", "size")):
         raise InputError(
-            f"The data set was embedded with {base.model['source']} in {base.model['precision']}, and "
+            f"The data set was embedded with {old['source']} in {old['precision']}, and "
             "--append cannot add another model's embeddings. Give that model as --model, with its files as "
-            f"they were: its fingerprint was {base.model['fingerprint']}, not {model['fingerprint']}."
+            f"they were: its fingerprint was {old['fingerprint']}, not {model['fingerprint']}."
         )
-    if flags["stratify"] and flags["group_column"] and not migrate.notes_groups(base):
+    if flags["stratify"] and flags["group_column"] and not migrate.notes_groups(appended_to):
         raise InputError(f"This data set does not yet note its records' groups. {WHOLE_INPUT}")
 
 
 def dictionary_after(
-    base: Summary, dictionary: Sequence[str] | None, is_given: bool
+    appended_to: Summary, dictionary: Sequence[str] | None, is_given: bool
 ) -> tuple[str, ...] | None:
     """The labels by id, if they are not to be found in the data. The data set's keep their ids."""
-    labels = tuple(base.labels)
+    labels = tuple(appended_to.labels)
     if dictionary and is_given:
         if tuple(dictionary[: len(labels)]) != labels:
             raise InputError(
@@ -73,7 +77,7 @@ def dictionary_after(
                 "set's labels.txt. Add new labels after those, or leave it out."
             )
         return tuple(dictionary)
-    if base.settings.get("input_dict"):
+    if appended_to.settings.get("input_dict"):
         return labels
     known = set(labels)
     return (*labels, *(name for name in dictionary if name not in known)) if dictionary else None
@@ -105,13 +109,13 @@ class AppendTarget:
         return sum(shard.records for shard in self.summary.shards if shard.name in self.opened)
 
     def untouched(self) -> dict[str, Shard]:
-        """By provisional name."""
+        """The shards that stay as they are, by provisional name."""
         return {
             self.slots[shard.name]: shard for shard in self.summary.shards if shard.name not in self.opened
         }
 
     def holds_additions(self, names: Collection[str]) -> set[str]:
-        """Of some provisional names."""
+        """Which of these provisional names are of shards that hold appended records."""
         return set(names) - {self.slots[shard.name] for shard in self.summary.shards if not shard.appended}
 
     def plan(
@@ -128,11 +132,11 @@ class AppendTarget:
             added[shard.split] += shard.records
         shards = {split: max(1, round(count / fill)) for split, count in added.items()}
         plan = Sharding(seed, shards if is_split else {None: 1} | shards, partitions_for(size))
-        base = dataclasses.replace(self, absorbed=frozenset(shard.name for shard in small))
-        return base, dataclasses.replace(plan, mark=f"a{self.summary.version + 1}x")
+        appended_to = dataclasses.replace(self, absorbed=frozenset(shard.name for shard in small))
+        return appended_to, dataclasses.replace(plan, mark=f"a{self.summary.version + 1}x")
 
     def counts(self) -> Counts:
-        """Of its records, as a run that wrote them would have it."""
+        """The counts of the records that are there, as the run that wrote them had them."""
         summary, counts = self.summary, Counts(multi_label=self.summary.multi_label)
         for split in summary.splits:
             counts.records[split.name] = split.records
@@ -207,9 +211,9 @@ class _Record:
 class Merger:
     """Applies the table of --on_conflict. Objects are compared later, once they have been placed."""
 
-    def __init__(self, base: AppendTarget, on_conflict: str | None, counts: Counts) -> None:
-        self._labels, self._on_conflict, self._counts = base.labels, on_conflict, counts
-        self._columns = {column.source: column for column in base.columns}
+    def __init__(self, appended_to: AppendTarget, on_conflict: str | None, counts: Counts) -> None:
+        self._labels, self._on_conflict, self._counts = appended_to.labels, on_conflict, counts
+        self._columns = {column.source: column for column in appended_to.columns}
 
     def _said_by(self, row: Row) -> Fields:
         fields: Fields = {_SPLIT: row.split, _GROUP: row.group}
@@ -265,8 +269,8 @@ class Merger:
             elif not fitting:
                 self._counts.stop(CONFLICT, _described(row, records[0].fields, said))
 
-    def items(self, image: Image, has_same_pixels: bool, decided: Decided) -> Iterator[Item]:
-        """For an image that has both rows and records."""
+    def items(self, image: ImageFacts, has_same_pixels: bool, decided: Decided) -> Iterator[Item]:
+        """The items of an image that has both rows and records."""
         if not has_same_pixels and self._on_conflict != REPLACE:
             self._counts.stop(CONFLICT, f"{image.uri} (other pixels)", rows=len(image.rows))
             yield from image.records

@@ -14,8 +14,8 @@ from imageshards.objects import OBJECT_MARK
 from imageshards.output.edits import APPLIED, DROP, KEEP, LABEL, OUTLINE, RESET, STALE, Decision, key_of
 from imageshards.rows import EXCLUDED, DroppedObject
 from imageshards.updates.append import NOT_NOTED, REPLACE
-from imageshards.updates.identity import Content, ContentReader
-from imageshards.updates.images import Image
+from imageshards.updates.identity import ContentReader, ImageContent
+from imageshards.updates.images import ImageFacts
 
 _NEEDS_INPUT = (
     "--edits needs the input's own values for {rows}, such as {examples}, and the data set no longer has "
@@ -23,7 +23,7 @@ _NEEDS_INPUT = (
 )
 
 
-def followed(given: Iterable[Decision], stored: Iterable[Decision]) -> Iterator[Decision]:
+def under_current_names(given: Iterable[Decision], stored: Iterable[Decision]) -> Iterator[Decision]:
     """The given decisions, under the names that their images have now. So a file can be given again."""
     moved = map_reduce((one for one in stored if one.decided_as), lambda one: key_of(one.decided_as))
     for one in given:
@@ -57,8 +57,8 @@ def _latest(decisions: Sequence[Decision]) -> Decision:
     return replace(given[0], **{name: getattr(given[0], name) or getattr(stored, name) for name in noted})
 
 
-def sorted_out(decisions: Sequence[Decision], digest: str) -> tuple[Decision | None, list[Decision]]:
-    """Of those under one name: the one that holds for the image with this digest, and those on other pixels.
+def split_by_pixels(decisions: Sequence[Decision], digest: str) -> tuple[Decision | None, list[Decision]]:
+    """Divides the decisions under one name into the one about the image with this digest, and the others.
 
     If the digest is not known, the newest decision is taken to be about the image.
     """
@@ -70,7 +70,7 @@ def sorted_out(decisions: Sequence[Decision], digest: str) -> tuple[Decision | N
     return by_image.pop(digest, None), list(by_image.values())
 
 
-def undone(image: Image, counts: Counts) -> tuple[str, ...] | None:
+def undo_decisions(image: ImageFacts, counts: Counts) -> tuple[str, ...] | None:
     """Gives its records the input's labels again, and brings back those that are no longer dropped.
 
     Returns the labels that a stored decision gives the image.
@@ -93,8 +93,8 @@ def undone(image: Image, counts: Counts) -> tuple[str, ...] | None:
     return stored.labels if stored and is_labelled else None
 
 
-def _bring_back(image: Image, how_many: int | None, counts: Counts) -> None:
-    """From the newest of the versions that have the most records of it."""
+def _bring_back(image: ImageFacts, how_many: int | None, counts: Counts) -> None:
+    """Gives the image its dropped records back, from the newest version that has the most of them."""
     alike = (one for one in image.dropped if one.item.checkpoints[0].digest in ("", image.digest))
     versions = map_reduce(alike, lambda one: one.version, lambda one: one.item)
     if not versions:
@@ -143,8 +143,8 @@ def _is_evaluated(item: Item) -> bool:
     return split in ("validation", "test")
 
 
-def applied(decision: Decision | None, items: Sequence[Item], counts: Counts) -> Iterator[Item]:
-    """For all the items of one image."""
+def apply_decision(decision: Decision | None, items: Sequence[Item], counts: Counts) -> Iterator[Item]:
+    """Drops, relabels or keeps the items, which are all those of one image."""
     action, drops_repeats = (decision.action, decision.drops_repeats) if decision else (KEEP, False)
     ordered = sorted(
         items, key=lambda one: (not _is_evaluated(one), not one.existing, one.row.source, one.row.line)
@@ -162,7 +162,7 @@ def applied(decision: Decision | None, items: Sequence[Item], counts: Counts) ->
             yield item
 
 
-def as_applied(decision: Decision, content: Content, location: str) -> Decision:
+def as_applied(decision: Decision, content: ImageContent, location: str) -> Decision:
     found = {"digest": content.digest, "version": content.version} if content.digest else {}
     return replace(decision, state=APPLIED, location=location, **found)  # type: ignore[arg-type]
 
@@ -188,7 +188,7 @@ def _on_annotation(
     """An object is known by the pixels in its box, or by its outline if they were never read."""
     shapes = (item.row.annotation and item.row.annotation.shapes) or ()
     exists = 0 <= number < len(shapes)
-    now = reader.of(crop_row(item.row, number, reader.annotation_frame)) if exists else Content()
+    now = reader.of(crop_row(item.row, number, reader.annotation_frame)) if exists else ImageContent()
     outline = _outline([shape.checksum() for shape in shapes], number)
 
     def is_outdated(one: Decision) -> bool:
@@ -199,7 +199,7 @@ def _on_annotation(
         return one.version != outline or bool(item.checkpoints and not has_same_pixels)
 
     current, outdated = map(list, partition(is_outdated, _with_digests(some)))
-    holding, others = sorted_out(current, now.digest)
+    holding, others = split_by_pixels(current, now.digest)
     if holding:
         yield as_applied(holding, now._replace(version=outline), item.row.location) if exists else holding
     else:
@@ -207,13 +207,16 @@ def _on_annotation(
 
 
 def _on_record(item: Item, number: int, some: list[Decision], counts: Counts) -> Iterator[Decision]:
-    """With no original to check, a new decision is taken at its word. A stored one has had its effect."""
+    """The decisions on an object of a stored record.
+
+    There is no original to check a new one against, and a stored one has had its effect already.
+    """
     undecided = item.existing.undecided if item.existing else item.undecided
     outline = _outline(undecided.outlines, number)
     current, outdated = partition(
         lambda one: one.version.startswith(OUTLINE) and one.version != outline, _with_digests(some)
     )
-    holding, others = sorted_out(list(current), "")
+    holding, others = split_by_pixels(list(current), "")
     if not holding:
         yield from _stale(outdated)
         return

@@ -20,7 +20,7 @@ _MARK = re.compile(rf"#image=([0-9]{{1,9}})(?={OBJECT_MARK}[0-9]+$|$)")
 
 
 def without_secrets(row: Row) -> Row:
-    """Only its location keeps them, to fetch the image with."""
+    """The row with no secrets in its URI or columns. Its location keeps them, to fetch the image with."""
     if (uri := storage.without_secrets(row.uri)) != row.uri:
         row = replace(row, uri=uri)
     if row.columns and any(
@@ -72,7 +72,7 @@ class Places:
         return place
 
 
-class Content(NamedTuple):
+class ImageContent(NamedTuple):
     digest: str = ""  # empty if the image was not read, or cannot be
     version: str = ""
     problem: tuple[str, str] | None = None  # the reason and the detail, if it cannot
@@ -80,20 +80,24 @@ class Content(NamedTuple):
 
 @dataclass(frozen=True)
 class ContentReader:
-    """For the steps that must know a row's image before the images are loaded."""
+    """Reads digests for the steps that must know a row's pixels before the images are loaded."""
 
     run_id: str
     web: storage.WebRules = storage.DEFAULT_WEB_RULES
     annotation_frame: str | None = None
 
-    def of(self, row: Row, known: Content | None = None) -> Content:
+    def of(self, row: Row, known: ImageContent | None = None) -> ImageContent:
         try:
             found = find_picture(row, self.run_id, (known and known.version) or None, web=self.web)
-            return Content(found.picture.digest(), found.version) if found.picture else known or Content()
+            return (
+                ImageContent(found.picture.digest(), found.version)
+                if found.picture
+                else known or ImageContent()
+            )
         except Unusable as problem:
-            return Content(problem=(problem.reason, problem.detail))
+            return ImageContent(problem=(problem.reason, problem.detail))
 
-    def of_all(self, asked: Sequence[tuple[Row, Content | None]]) -> list[Content]:
+    def of_all(self, asked: Sequence[tuple[Row, ImageContent | None]]) -> list[ImageContent]:
         """Each row comes with what its file was last known to be, which may spare reading it."""
         rows = [row for row, _ in asked]
         streamed = sorted((row.stream, turn_in_stream(row), n) for n, row in enumerate(rows) if row.stream)

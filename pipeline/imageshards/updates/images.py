@@ -13,7 +13,7 @@ from imageshards.item import Checkpoint, Item
 from imageshards.output.edits import DROP, Decision, key_of
 from imageshards.output.migrate import is_work_on
 from imageshards.rows import Rejection, Row, Unusable
-from imageshards.updates.identity import Content, Places, number_of, numbered, photo_of
+from imageshards.updates.identity import ImageContent, Places, number_of, numbered, photo_of
 
 
 class EarlierRejection(NamedTuple):
@@ -23,7 +23,7 @@ class EarlierRejection(NamedTuple):
 
 
 class DroppedRecord(NamedTuple):
-    """From an earlier version, in case the decision that dropped it is taken back."""
+    """A record from an earlier version, in case the decision that dropped it is taken back."""
 
     version: int
     item: Item
@@ -44,14 +44,14 @@ def uri_of(fact: Fact) -> str:
 
 
 @dataclass(eq=False)
-class Image:
+class ImageFacts:
     """All that a run knows of one image."""
 
     uri: str
     place: str
     digest: str = ""  # as the data set has it
     is_known: bool = False  # the data set has a record of it, or has dropped it
-    now: Content = field(default_factory=Content)  # of its rows' file
+    now: ImageContent = field(default_factory=ImageContent)  # of its rows' file
     rows: list[Row] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
     records: list[Item] = field(default_factory=list)
@@ -59,22 +59,22 @@ class Image:
     rejections: list[Rejection] = field(default_factory=list)
     dropped: list[DroppedRecord] = field(default_factory=list)
 
-    def last_seen(self, places: Places, place: str) -> Content | None:
+    def last_seen(self, places: Places, place: str) -> ImageContent | None:
         """What the file at that place was. Another file's version says nothing about it."""
         noted: list[Checkpoint | Decision] = [*filter(self.is_about, self.decisions), *self.checkpoints]
         here = [one for one in noted if one.digest and one.version and places.of(one.location) == place]
-        return Content(here[-1].digest or "", here[-1].version) if here else None
+        return ImageContent(here[-1].digest or "", here[-1].version) if here else None
 
     def is_about(self, decision: Decision) -> bool:
         """Whether it is on the image itself, and not on one of its objects."""
         return (photo_of(decision.uri) == decision.uri) == (photo_of(self.uri) == self.uri)
 
-    def has_pixels_of(self, other: "Image") -> bool:
+    def has_pixels_of(self, other: "ImageFacts") -> bool:
         if self.digest:
             return self.digest == other.now.digest
         return self.place == other.place and any(is_work_on(c, *other.now[:2]) for c in self.checkpoints)
 
-    def take(self, known: "Image", appends: bool) -> None:
+    def take(self, known: "ImageFacts", appends: bool) -> None:
         """Makes these rows that image's."""
         self.digest, self.is_known = known.digest, known.is_known
         for name in ("checkpoints", "records", "decisions", "rejections", "dropped"):
@@ -84,22 +84,22 @@ class Image:
 
 
 def _free_name(uri: str, taken: set[str]) -> str:
-    """It is taken from then on."""
+    """The URI, numbered if it is taken. The result is added to `taken`."""
     names = (numbered(uri, number) for number in count(len(taken) + 1))
     name = next(name for name in names if key_of(name) not in taken) if key_of(uri) in taken else uri
     taken.add(key_of(name))
     return name
 
 
-def _recorded(facts: Sequence[Fact], places: Places) -> list[Image]:
-    """If the data set has two images under one name, the second gets its own."""
-    images: dict[tuple[str, str], Image] = {}
+def _recorded(facts: Sequence[Fact], places: Places) -> list[ImageFacts]:
+    """The images that have records. If two have one name, the second gets a name of its own."""
+    images: dict[tuple[str, str], ImageFacts] = {}
     for fact in facts:
         found = fact.checkpoints[0] if isinstance(fact, Item) else fact
         if isinstance(found, Checkpoint) and found.rank is not None:
             place = places.of(found.location)
             key = key_of(found.uri), found.digest or place
-            image = images.setdefault(key, Image(found.uri, place, found.digest, is_known=True))
+            image = images.setdefault(key, ImageFacts(found.uri, place, found.digest, is_known=True))
             image.checkpoints.append(found)
             image.records += [fact] if isinstance(fact, Item) else []
     ordered = sorted(images.values(), key=lambda image: (number_of(image.uri), image.place, image.digest))
@@ -125,14 +125,14 @@ def _place_of(rejection: Rejection, places: Places) -> str:
         return ""
 
 
-def known_images(name: str, facts: Sequence[Fact], places: Places) -> list[Image]:
-    """Those that the data set or the decisions have under one given name, with what is noted of them."""
+def known_images(name: str, facts: Sequence[Fact], places: Places) -> list[ImageFacts]:
+    """The images that the data set or the decisions have under one given name."""
     images = {key_of(image.uri): image for image in _recorded(facts, places)}
     with_records = {image.digest: image for image in images.values() if image.records}
 
-    def named(uri: str, place: str) -> Image:
+    def named(uri: str, place: str) -> ImageFacts:
         uri = photo_of(uri) if photo_of(name) == name else uri
-        found = images.setdefault(key_of(uri), Image(uri, place))
+        found = images.setdefault(key_of(uri), ImageFacts(uri, place))
         found.place = found.place or place
         return found
 
@@ -158,8 +158,8 @@ def _line_of(rejection: Rejection) -> tuple[object, ...]:
     return type(rejection), rejection.image_uri, where
 
 
-def listed_images(facts: Iterable[Fact], places: Places) -> Iterator[Image]:
-    """One for each file that the rows name, with the work that unfinished runs have done on it."""
+def listed_images(facts: Iterable[Fact], places: Places) -> Iterator[ImageFacts]:
+    """An image for each file that the rows name, with the work that unfinished runs have done on it."""
     rows, work = [], []
     for fact in facts:
         if isinstance(fact, Row):
@@ -171,22 +171,22 @@ def listed_images(facts: Iterable[Fact], places: Places) -> Iterator[Image]:
     done = map_reduce(work, lambda found: places.of(found.location))
     for place in sorted(by_place.keys() | done.keys()):
         some, found = by_place.get(place, []), done.get(place, [])
-        yield Image((some or found)[0].uri, place, rows=some, checkpoints=found)
+        yield ImageFacts((some or found)[0].uri, place, rows=some, checkpoints=found)
 
 
 def pair(
-    listed: Sequence[Image], known: Sequence[Image], appends: bool, adds: bool
-) -> tuple[list[Image], list[Image]]:
+    listed: Sequence[ImageFacts], known: Sequence[ImageFacts], appends: bool, adds: bool
+) -> tuple[list[ImageFacts], list[ImageFacts]]:
     """Gives each listed image the known one that it is. Returns the rest of both.
 
     If `adds`, other pixels under a known name or at a known place are a new image.
     """
 
-    def may_change(new: Image, old: Image) -> bool:
+    def may_change(new: ImageFacts, old: ImageFacts) -> bool:
         return not (adds and old.is_known and new.now.digest) or old.has_pixels_of(new)
 
     # From the surest: what the two must have in common, and what else must hold.
-    likenesses: list[tuple[Callable[[Image, str], object], Callable[[Image, Image], bool]]] = [
+    likenesses: list[tuple[Callable[[ImageFacts, str], object], Callable[[ImageFacts, ImageFacts], bool]]] = [
         (lambda image, digest: (digest, image.place), lambda new, old: bool(old.digest)),
         (lambda image, digest: digest, lambda new, old: bool(old.digest)),
         (lambda image, digest: image.place, lambda new, old: old.is_known and may_change(new, old)),
@@ -207,7 +207,7 @@ def pair(
     return new_ones, list(old_ones)
 
 
-def name_apart(new_ones: Iterable[Image], others: Iterable[Image]) -> None:
+def name_apart(new_ones: Iterable[ImageFacts], others: Iterable[ImageFacts]) -> None:
     taken = {key_of(image.uri) for image in others}
     for image in new_ones:
         image.uri = _free_name(image.uri, taken)

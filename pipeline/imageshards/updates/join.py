@@ -14,18 +14,19 @@ from imageshards.blocks import Block, Items, Rejections, Rows
 from imageshards.counts import Counts
 from imageshards.errors import JobError
 from imageshards.item import Item, quickly
-from imageshards.output import edits, parts, rejections
-from imageshards.output.edits import DROP, Decision, Outcomes
+from imageshards.output import Run, edits, parts, rejections
+from imageshards.output.edits import DROP, Decision, DecisionCounts
 from imageshards.output.index import PreviousShard, previous_shards
 from imageshards.output.ownership import PreviousRun
 from imageshards.output.schema import OutputRules, OutputSettings, RowCounts
 from imageshards.output.shards import retired_files
-from imageshards.output.status import Run
 from imageshards.output.versions import earlier_versions
 from imageshards.rows import DroppedObject, Rejection
 from imageshards.stage import (
+    FlatMap,
     Group,
     GroupBlocks,
+    Map,
     PCollection,
     Spread,
     Stage,
@@ -36,12 +37,12 @@ from imageshards.stage import (
     values_in,
 )
 from imageshards.updates.append import AppendTarget
-from imageshards.updates.edits import followed
+from imageshards.updates.edits import under_current_names
 from imageshards.updates.identity import Places, given_name, photo_of
-from imageshards.updates.images import EarlierRejection, Fact, Image, uri_of
+from imageshards.updates.images import EarlierRejection, Fact, ImageFacts, uri_of
+from imageshards.updates.joiner import Joiner, JoinSettings, content_key
 from imageshards.updates.moves import MovedImages, table_for
 from imageshards.updates.records import RetiredShard, carried_items
-from imageshards.updates.settling import JoinSettings, Settling, content_key
 from imageshards.updates.shards import ChooseShards
 from imageshards.updates.unchanged import DropIf, FindUnchanged
 
@@ -55,7 +56,7 @@ class Facts(Block[Fact]):
 
 
 @bulky
-class Images(Block[Image]):
+class Images(Block[ImageFacts]):
     pass
 
 
@@ -72,7 +73,9 @@ class EditFiles:
 
     def new(self, run: Run) -> Iterator[Decision]:
         if self.given:
-            yield from followed(edits.read_decisions(self.given, True, self.encoding), self.stored(run))
+            yield from under_current_names(
+                edits.read_decisions(self.given, True, self.encoding), self.stored(run)
+            )
 
     def taken_back(self, run: Run) -> frozenset[str]:
         """The names of the images whose dropped records may have to come back."""
@@ -82,7 +85,7 @@ class EditFiles:
 
 
 @dataclass(frozen=True)
-class Source:
+class FactSource:
     """Something that holds facts. Wrapped to be pickled."""
 
     value: PreviousShard | RetiredShard | EditFiles | type[Rejection] | str | list[str]
@@ -90,43 +93,47 @@ class Source:
 
 def _sources(
     previous: PreviousRun,
-    base: AppendTarget | None,
+    appended_to: AppendTarget | None,
     settings_ids: tuple[str, ...],
     files: EditFiles | None,
     run: Run,
-) -> Iterator[Source]:
+) -> Iterator[FactSource]:
     with run.working():
         found: list[Any] = previous_shards(previous, run, settings_ids)
-        if base:
-            found = [*(old for old in found if old.shard.name in base.opened), Rejection, DroppedObject]
+        if appended_to:
+            found = [
+                *(old for old in found if old.shard.name in appended_to.opened),
+                Rejection,
+                DroppedObject,
+            ]
         if files and previous.summary.edits and not (files.given or any(files.stored(run))):
             stored = run.prefix.beside(edits.NAME)
             raise JobError(f"{stored} is missing. Give a copy as --edits, or go on with --edits none.")
-        if base and files and (names := files.taken_back(run)):
-            found += _retired_shards(base, names, settings_ids, run)
+        if appended_to and files and (names := files.taken_back(run)):
+            found += _retired_shards(appended_to, names, settings_ids, run)
         yield from map(
-            Source,
+            FactSource,
             [*found, *filter(None, [files]), *(parts.part_folders(run.prefix) if settings_ids else ())],
         )
 
 
 def _retired_shards(
-    base: AppendTarget, names: frozenset[str], settings_ids: tuple[str, ...], run: Run
+    appended_to: AppendTarget, names: frozenset[str], settings_ids: tuple[str, ...], run: Run
 ) -> Iterator[RetiredShard]:
-    current = {retired_files(run.prefix, shard) for shard in base.summary.shards}
+    current = {retired_files(run.prefix, shard) for shard in appended_to.summary.shards}
     for version in earlier_versions(run.prefix).values():
-        if version.labels == base.summary.labels[: len(version.labels)] or not version.objects:
+        if version.labels == appended_to.summary.labels[: len(version.labels)] or not version.objects:
             about = dataclasses.replace(PreviousRun(version).without_shards, labels=version.labels)
             for shard in version.shards:
                 if retired_files(run.prefix, shard) not in current:
                     yield RetiredShard(run.prefix, about, shard, names, settings_ids)
 
 
-def _divided(source: Source, run: Run) -> Iterator[Source]:
+def _divided(source: FactSource, run: Run) -> Iterator[FactSource]:
     """A folder of parts becomes lists of a few."""
     with run.working():
         value = source.value
-        yield from map(Source, chunked(parts.parts_in(value), 16)) if isinstance(value, str) else [source]
+        yield from map(FactSource, chunked(parts.parts_in(value), 16)) if isinstance(value, str) else [source]
 
 
 def _facts_in(source: Any, previous: PreviousRun, appends: bool, run: Run) -> Iterable[Fact]:
@@ -147,7 +154,7 @@ def _facts_in(source: Any, previous: PreviousRun, appends: bool, run: Run) -> It
     return map(EarlierRejection, rejections.read_list(run.prefix.beside(name), source))
 
 
-def _read(source: Source, previous: PreviousRun, appends: bool, run: Run) -> Iterator[Facts]:
+def _read(source: FactSource, previous: PreviousRun, appends: bool, run: Run) -> Iterator[Facts]:
     with run.working():
         yield from map(Facts, chunked(_facts_in(source.value, previous, appends, run), _FACTS_IN_A_BLOCK))
 
@@ -156,20 +163,20 @@ class ReadEarlierWork(Stage[PreviousRun, Facts]):
     """The data set's records and decisions, and the parts of runs that did not finish."""
 
     previous: PCollection[PreviousRun]
-    base: PCollection[AppendTarget] | None
+    appended_to: PCollection[AppendTarget] | None
     settings_ids: tuple[str, ...]
     edit_files: EditFiles | None
     run: Run
 
     def expand(self, needed: PCollection[PreviousRun]) -> PCollection[Facts]:
-        base, run = self.base and as_one(self.base), self.run
+        appended_to, run = self.appended_to and as_one(self.appended_to), self.run
         return (
             needed
-            | "List" >> beam.FlatMap(_sources, base, self.settings_ids, self.edit_files, run)
+            | "List" >> FlatMap(_sources, appended_to, self.settings_ids, self.edit_files, run)
             | "SpreadFolders" >> Spread()
-            | "ListParts" >> beam.FlatMap(_divided, run)
+            | "ListParts" >> FlatMap(_divided, run)
             | "SpreadFiles" >> Spread()
-            | "Read" >> beam.FlatMap(_read, as_one(self.previous), bool(self.base), run)
+            | "Read" >> FlatMap(_read, as_one(self.previous), bool(self.appended_to), run)
         )
 
 
@@ -178,7 +185,7 @@ class EditsChunk:
     """A stretch of the new `edits.csv`."""
 
     path: str
-    outcomes: Outcomes
+    outcomes: DecisionCounts
 
 
 @bulky
@@ -200,22 +207,30 @@ class JoinPlan:
 
 
 def _plan(
-    row_counts: RowCounts, previous: PreviousRun, base: AppendTarget | None, settings: JoinSettings, run: Run
+    row_counts: RowCounts,
+    previous: PreviousRun,
+    appended_to: AppendTarget | None,
+    settings: JoinSettings,
+    run: Run,
 ) -> JoinPlan:
     places = Places([*previous.summary.folders, run.prefix.folder])
-    images = row_counts.rows + base.carried if base else max(row_counts.rows, previous.summary.records)
-    settings = dataclasses.replace(settings, places=places, base=base)
+    images = (
+        row_counts.rows + appended_to.carried
+        if appended_to
+        else max(row_counts.rows, previous.summary.records)
+    )
+    settings = dataclasses.replace(settings, places=places, appended_to=appended_to)
     return JoinPlan(settings, images, table_for(images, run.staged("moved")))
 
 
-def _joined(settling: Settling, name: str, run: Run, table_files: Iterable[int] = ()) -> Joined:
-    chunks = [EditsChunk(run.staged("edits", name), Outcomes())] if settling.decisions else []
+def _joined(joiner: Joiner, name: str, run: Run, table_files: Iterable[int] = ()) -> Joined:
+    chunks = [EditsChunk(run.staged("edits", name), DecisionCounts())] if joiner.decisions else []
     for chunk in chunks:
-        storage.write(chunk.path, edits.csv_lines(settling.decisions))
-        for decision in settling.decisions:
+        storage.write(chunk.path, edits.csv_lines(joiner.decisions))
+        for decision in joiner.decisions:
             chunk.outcomes.note(decision)
-    rejected, left = Rejections(settling.rejections), Images(settling.left)
-    return Joined(Items(settling.items), rejected, settling.counts, chunks, left, list(table_files))
+    rejected, left = Rejections(joiner.rejections), Images(joiner.left)
+    return Joined(Items(joiner.items), rejected, joiner.counts, chunks, left, list(table_files))
 
 
 def _name_address(fact: Fact, plan: JoinPlan) -> tuple[int, int]:
@@ -224,9 +239,9 @@ def _name_address(fact: Fact, plan: JoinPlan) -> tuple[int, int]:
 
 def _join_by_name(group: Group, plan: JoinPlan, run: Run) -> Joined:
     with run.working():
-        settling = Settling(plan.settings)
-        settling.by_name(values_in(group))
-        return _joined(settling, f"1-{group[0]:08d}", run)
+        joiner = Joiner(plan.settings)
+        joiner.by_name(values_in(group))
+        return _joined(joiner, f"1-{group[0]:08d}", run)
 
 
 class JoinByName(Stage[Rows, Joined]):
@@ -238,7 +253,7 @@ class JoinByName(Stage[Rows, Joined]):
 
     def expand(self, rows: PCollection[Rows]) -> PCollection[Joined]:
         groups = rows | GroupBlocks(_name_address, self.plan, self.others)
-        return groups | "Join" >> beam.Map(_join_by_name, as_one(self.plan), self.run)
+        return groups | "Join" >> Map(_join_by_name, as_one(self.plan), self.run)
 
 
 def _if_lost(images: Images, plan: JoinPlan) -> Iterator[bool]:
@@ -252,12 +267,12 @@ def _look(images: Images, lost: Iterable[bool], plan: JoinPlan, run: Run) -> Ima
     some = list(images)
     if any(lost):
         with run.working():
-            Settling(plan.settings).look(some)
+            Joiner(plan.settings).look(some)
     return Images(some)
 
 
-def _rest_address(image: Image, plan: JoinPlan) -> tuple[int, int]:
-    if plan.settings.base:
+def _rest_address(image: ImageFacts, plan: JoinPlan) -> tuple[int, int]:
+    if plan.settings.appended_to:
         return one_of(image.place or image.uri, plan.images)
     if digest := content_key(image):
         return plan.table.file_of(digest) // _FILES_TOGETHER, 0
@@ -266,13 +281,17 @@ def _rest_address(image: Image, plan: JoinPlan) -> tuple[int, int]:
 
 def _join_the_rest(group: Group, plan: JoinPlan, run: Run) -> Joined:
     with run.working():
-        images, settling = list(values_in(group)), Settling(plan.settings)
+        images, joiner = list(values_in(group)), Joiner(plan.settings)
         work = (found for image in images if not image.rows for found in image.checkpoints if found.digest)
-        files = {} if plan.settings.base else map_reduce(work, lambda found: plan.table.file_of(found.digest))
+        files = (
+            {}
+            if plan.settings.appended_to
+            else map_reduce(work, lambda found: plan.table.file_of(found.digest))
+        )
         for number, checkpoints in files.items():
             plan.table.write(number, checkpoints)
-        (settling.by_place if plan.settings.base else settling.by_content)(images)
-        return _joined(settling, f"2-{group[0]:08d}", run, files)
+        (joiner.by_place if plan.settings.appended_to else joiner.by_content)(images)
+        return _joined(joiner, f"2-{group[0]:08d}", run, files)
 
 
 class JoinTheRest(Stage[Joined, Joined]):
@@ -289,11 +308,9 @@ class JoinTheRest(Stage[Joined, Joined]):
     def expand(self, joined: PCollection[Joined]) -> PCollection[Joined]:
         left, plan = field_of(joined, "left"), as_one(self.plan)
         if self.follows:
-            lost = AsIter(left | "AnyLost" >> beam.FlatMap(_if_lost, plan))
-            left = left | "Look" >> beam.Map(_look, lost, plan, self.run)
-        return (
-            left | GroupBlocks(_rest_address, self.plan) | "Join" >> beam.Map(_join_the_rest, plan, self.run)
-        )
+            lost = AsIter(left | "AnyLost" >> FlatMap(_if_lost, plan))
+            left = left | "Look" >> Map(_look, lost, plan, self.run)
+        return left | GroupBlocks(_rest_address, self.plan) | "Join" >> Map(_join_the_rest, plan, self.run)
 
 
 def _filled(plan: JoinPlan, written: Iterable[list[int]]) -> MovedImages:
@@ -303,7 +320,7 @@ def _filled(plan: JoinPlan, written: Iterable[list[int]]) -> MovedImages:
 @dataclass(frozen=True)
 class UpdateSettings:
     join: JoinSettings
-    layout: OutputRules
+    rules: OutputRules
     output: OutputSettings
     edits: EditFiles | None  # None if there are no decisions
     has_work: bool  # there is earlier work at the prefix
@@ -321,7 +338,7 @@ class Matched:
     joins: list[PCollection[Joined]] = dataclasses.field(default_factory=list)
     differs: bool = False  # from the rows that were counted: in their number, labels or splits
     unchanged: PCollection[bool] | None = None
-    base: PCollection[AppendTarget] | None = None
+    appended_to: PCollection[AppendTarget] | None = None
     moved: PCollection[MovedImages] | None = None
 
 
@@ -339,30 +356,34 @@ def match(
     """Joins the rows in `lines` with what the prefix holds already."""
     rows, is_update = field_of(lines, "rows"), settings.has_work or bool(settings.edits)
     if not (is_update or settings.names_may_clash):
-        return Matched(rows | "Items" >> beam.Map(_as_items))
-    needed, unchanged, base, rejected = previous, None, None, None
+        return Matched(rows | "Items" >> Map(_as_items))
+    needed, unchanged, appended_to, rejected = previous, None, None, None
     if settings.appends:
-        base = rows | ChooseShards(
-            row_counts, previous, settings.layout, settings.output, settings.opens_all, run
+        appended_to = rows | ChooseShards(
+            row_counts, previous, settings.rules, settings.output, settings.opens_all, run
         )
         rejected = field_of(lines, "rejections")
     elif settings.reuses and not settings.edits:
         unchanged = rows | FindUnchanged(row_counts, previous, settings.output.summed_up(), run)
         rows, needed = rows | "DropRows" >> DropIf(unchanged), previous | "DropShards" >> DropIf(unchanged)
-    plan = row_counts | "PlanJoin" >> beam.Map(
-        _plan, as_one(previous), base and as_one(base), settings.join, run
+    plan = row_counts | "PlanJoin" >> Map(
+        _plan, as_one(previous), appended_to and as_one(appended_to), settings.join, run
     )
     settings_ids = settings.output.settings_ids if settings.reuses else ()
     earlier = (
-        needed | ReadEarlierWork(previous, base, settings_ids, settings.edits, run) if is_update else None
+        needed | ReadEarlierWork(previous, appended_to, settings_ids, settings.edits, run)
+        if is_update
+        else None
     )
     first = rows | JoinByName([earlier, rejected], plan, run)
-    matched = Matched(field_of(first, "items"), [first], bool(base or settings.edits), unchanged, base)
+    matched = Matched(
+        field_of(first, "items"), [first], bool(appended_to or settings.edits), unchanged, appended_to
+    )
     if is_update and settings.join.has_input:
-        rest = first | JoinTheRest(plan, settings.join.follows and not base, run)
-        if base or settings.join.follows:  # or else only images that have gone are left for it
+        rest = first | JoinTheRest(plan, settings.join.follows and not appended_to, run)
+        if appended_to or settings.join.follows:  # or else only images that have gone are left for it
             matched.items = (matched.items, field_of(rest, "items", "More")) | "AllItems" >> beam.Flatten()
             matched.joins.append(rest)
-        if settings.reuses and not base:
-            matched.moved = plan | "MovedImages" >> beam.Map(_filled, AsIter(field_of(rest, "table_files")))
+        if settings.reuses and not appended_to:
+            matched.moved = plan | "MovedImages" >> Map(_filled, AsIter(field_of(rest, "table_files")))
     return matched

@@ -12,10 +12,12 @@ from imageshards import storage
 from imageshards.item import Checkpoint, SavedField
 from imageshards.output.edits import ABSENT, DROP
 from imageshards.output.parts import from_entry
-from imageshards.updates.images import Image, moved_to
+from imageshards.updates.images import ImageFacts, moved_to
 
 
-def _by_ending(new_ones: Sequence[Image], old_ones: Sequence[Image]) -> Iterator[tuple[Image, Image]]:
+def _by_ending(
+    new_ones: Sequence[ImageFacts], old_ones: Sequence[ImageFacts]
+) -> Iterator[tuple[ImageFacts, ImageFacts]]:
     """Pairs them by their paths, those that end most alike first. Of equals, the earliest is taken."""
     paths = [[(image.place or image.uri).split("/")[::-1] for image in side] for side in (new_ones, old_ones)]
     free, waiting = list(range(len(new_ones))), set(range(len(old_ones)))
@@ -31,14 +33,14 @@ def _by_ending(new_ones: Sequence[Image], old_ones: Sequence[Image]) -> Iterator
         free = alone
 
 
-def _turn(old: Image) -> tuple[int, str]:
+def _turn(old: ImageFacts) -> tuple[int, str]:
     """A copy that nobody decided on may have moved too, and must not be taken for the dropped one."""
     actions = {decision.action for decision in old.decisions if old.is_about(decision)}
     return 2 if DROP in actions else 0 if actions else 1, old.uri
 
 
-def follow(images: Sequence[Image]) -> None:
-    """For new images and those that have lost their rows, all with one digest."""
+def follow(images: Sequence[ImageFacts]) -> None:
+    """Passes work and decisions from images that have lost their rows to new ones. All have one digest."""
     new_ones = sorted((image for image in images if image.rows), key=lambda image: image.uri)
     old_ones = sorted((image for image in images if not image.rows), key=_turn)
     for new, old in _by_ending(new_ones, old_ones):
@@ -64,11 +66,9 @@ class MovedImages:
     def write(self, number: int, checkpoints: Iterable[Checkpoint]) -> None:
         first: dict[tuple[str, str], SavedField] = {}  # of a thousand copies, one is enough
         for checkpoint in checkpoints:
-            for saved_field in checkpoint.saved_fields:
-                key = checkpoint.digest, saved_field.settings_id
-                first[key] = min(
-                    saved_field, first.get(key, saved_field), key=lambda one: (one.file, one.offset)
-                )
+            for field in checkpoint.saved_fields:
+                key = checkpoint.digest, field.settings_id
+                first[key] = min(field, first.get(key, field), key=lambda one: (one.file, one.offset))
         lines = (f"{digest} {json.dumps(dataclasses.astuple(p))}\n" for (digest, _), p in first.items())
         storage.write(storage.join(self.folder, str(number)), "".join(sorted(lines)).encode())
 

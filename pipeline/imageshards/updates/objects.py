@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from imageshards.counts import Counts
-from imageshards.item import Existing, LoadedItem, Undecided
+from imageshards.item import ExistingRecord, LoadedItem, Undecided
 from imageshards.objects import Object
 from imageshards.output.parts import MASK
 from imageshards.rows import EXCLUDED, DroppedObject
@@ -26,7 +26,7 @@ def _is_same(one: Object, other: Object) -> bool:
 
 
 def _not_among(objects: Sequence[Object], others: Sequence[Object]) -> list[Object]:
-    """Each of the others stands for one."""
+    """The objects that `others` lacks. An object that is there twice needs two matches."""
     free, rest = list(others), []
     for one in objects:
         if (same := next((n for n, other in enumerate(free) if _is_same(one, other)), None)) is None:
@@ -37,7 +37,7 @@ def _not_among(objects: Sequence[Object], others: Sequence[Object]) -> list[Obje
 
 
 def _undone(objects: Sequence[Object], undecided: Undecided) -> tuple[Numbered, Edits]:
-    """As they were annotated, and the decisions that lead from there to the record."""
+    """The objects as they were annotated, and the decisions that lead from there to the record."""
     stored = dict(zip(undecided.numbers or range(len(objects)), objects, strict=True))
     edits = {n: stored[n].category if n in stored else None for n, _ in undecided.objects}
     return dict(sorted((stored | dict(undecided.objects)).items())), edits
@@ -55,9 +55,9 @@ def _decided(annotated: Numbered, edits: Edits) -> Numbered:
     return {n: annotated[n]._replace(category=c) for n, c in categories.items() if c is not None}
 
 
-def _with_final_mask(item: LoadedItem, old: Existing, counts: Counts) -> LoadedItem:
+def _with_final_mask(item: LoadedItem, old: ExistingRecord, counts: Counts) -> LoadedItem:
     about = item.row.annotation and item.row.annotation.mask
-    stored = [saved_field for saved_field in old.checkpoint.saved_fields if saved_field.settings_id == MASK]
+    stored = [field for field in old.checkpoint.saved_fields if field.settings_id == MASK]
     if not (about and item.mask and item.checkpoint and stored):
         return item
     if about.row and item.on_conflict == REPLACE:
@@ -70,9 +70,12 @@ def _with_final_mask(item: LoadedItem, old: Existing, counts: Counts) -> LoadedI
 
 
 def _merged(
-    item: LoadedItem, old: Existing, annotated: Numbered, counts: Counts
+    item: LoadedItem, old: ExistingRecord, annotated: Numbered, counts: Counts
 ) -> tuple[Numbered, Edits] | None:
-    """None if the row's own objects take the record's place."""
+    """The record's objects with the row's, and the decisions on them.
+
+    None if the row's replace the record's.
+    """
     before, edits = _undone(old.fields.objects or (), old.undecided)
     is_numbered = old.undecided.numbers is not None  # or else its index does not say what was decided either
     said = list((annotated if is_numbered else _decided(annotated, _edits_of(item, {}))).values())

@@ -5,14 +5,12 @@ from collections.abc import Collection, Iterator
 
 from imageshards import storage
 from imageshards.errors import JobError
-from imageshards.item import Checkpoint, Existing, Item, Undecided
+from imageshards.item import Checkpoint, ExistingRecord, Item, Undecided
 from imageshards.objects import Object
-from imageshards.output import migrate
+from imageshards.output import Prefix, Shard, Summary, migrate
 from imageshards.output.index import IndexLine, PreviousShard, index_lines, records_in, until_damage
 from imageshards.output.parts import bytes_in, from_entry, write_part
-from imageshards.output.prefix import Prefix
 from imageshards.output.shards import current_files, retired_files
-from imageshards.output.summary import Shard, Summary
 from imageshards.records import Record, RowFields
 from imageshards.rows import Row
 from imageshards.updates.append import WHOLE_INPUT
@@ -43,7 +41,7 @@ def _as_item(record: Record, entry: IndexLine, found: Checkpoint, summary: Summa
     row = Row(record.uri, found.location, found.location, labels, source=shard, group=entry.group)
     row = dataclasses.replace(row, columns=tuple(record.columns.items()), targets=tuple(summary.targets))
     fields = RowFields(**{name: getattr(record, name) for name in RowFields.__dataclass_fields__})
-    existing = Existing(fields, entry.extras, entry.group, shard, found, _undecided(entry))
+    existing = ExistingRecord(fields, entry.extras, entry.group, shard, found, _undecided(entry))
     return Item(without_secrets(row), (found,), existing, carried=fields, undecided=existing.undecided)
 
 
@@ -53,7 +51,7 @@ def carried_items(old: PreviousShard, summary: Summary) -> Iterator[Item]:
         raise damaged(old)
     found_lines = zip(old.checkpoints(), until_damage(index_lines(files, summary)), strict=False)
     for (found, line), record in zip(found_lines, records_in(files.shard, summary), strict=False):
-        if not {saved_field.settings_id for saved_field in found.saved_fields}.issuperset(old.settings_ids):
+        if not {field.settings_id for field in found.saved_fields}.issuperset(old.settings_ids):
             raise damaged(old)
         yield _as_item(record, line, found, summary, old.shard.name)
         count += 1
@@ -63,7 +61,7 @@ def carried_items(old: PreviousShard, summary: Summary) -> Iterator[Item]:
 
 @dataclasses.dataclass(frozen=True)
 class RetiredShard:
-    """One that only an earlier version has, as a source of the records with some names."""
+    """A shard that only an earlier version has, as a source of the records with some names."""
 
     prefix: Prefix
     version: Summary
@@ -72,21 +70,21 @@ class RetiredShard:
     settings_ids: tuple[str, ...]
 
     def records(self) -> Iterator[DroppedRecord]:
-        """Those that are made as today's are. Their fields are copied into parts."""
+        """The named records that were made with today's settings. Their fields are copied into parts."""
         files, version = retired_files(self.prefix, self.shard), self.version
         entries = list(until_damage(index_lines(files, version)))
         wanted = {n for n, entry in enumerate(entries) if given_name(entry.uri) in self.names}
         if not wanted or storage.checksum(files.shard) != self.shard.crc32c:
             return
         for number, record in enumerate(records_in(files.shard, version)):
-            if number in wanted and {
-                saved_field[0] for saved_field in entries[number].saved_fields
-            }.issuperset(self.settings_ids):
+            if number in wanted and {field[0] for field in entries[number].saved_fields}.issuperset(
+                self.settings_ids
+            ):
                 yield DroppedRecord(version.version, self._copied(record, entries[number]))
 
     def _copied(self, record: Record, entry: IndexLine) -> Item:
-        saved_fields = [from_entry(saved_field, "", 0) for saved_field in entry.saved_fields]
-        data = [bytes_in(record, saved_field) for saved_field in saved_fields]
+        saved_fields = [from_entry(field, "", 0) for field in entry.saved_fields]
+        data = [bytes_in(record, field) for field in saved_fields]
         found = entry.checkpoint(saved_fields, self.shard.split)
         found = dataclasses.replace(
             found, saved_fields=write_part(self.prefix, [found], data)[0].saved_fields

@@ -13,14 +13,13 @@ from imageshards import storage
 from imageshards.blocks import Rows
 from imageshards.errors import JobError
 from imageshards.formats import FORMATS, Damaged
-from imageshards.output import migrate
+from imageshards.output import Run, migrate
 from imageshards.output.index import PreviousShard, index_lines, names_in, previous_shards
 from imageshards.output.ownership import PreviousRun
 from imageshards.output.schema import OutputRules, OutputSettings, RowCounts
 from imageshards.output.shards import current_files
-from imageshards.output.status import Run
 from imageshards.output.summary import object_spec
-from imageshards.stage import PCollection, Spread, Stage, as_one
+from imageshards.stage import FlatMap, Map, PCollection, Spread, Stage, as_one
 from imageshards.updates.append import AppendTarget, check_flags, is_small
 from imageshards.updates.identity import Places, given_name
 from imageshards.updates.records import damaged
@@ -56,10 +55,8 @@ def _hash_shard(old: PreviousShard, previous: PreviousRun, run: Run) -> Iterator
                 names = names_in(files)
             else:
                 lines = list(index_lines(files, old.summary))
-                names, is_outdated = (
-                    [(one.location, one.uri) for one in lines],
-                    any(one.is_outdated for one in lines),
-                )
+                names = [(one.location, one.uri) for one in lines]
+                is_outdated = any(one.is_outdated for one in lines)
         except (storage.NotFound, Damaged) as error:
             raise damaged(old) from error
         found = storage.find(files.shard)
@@ -106,14 +103,14 @@ class ChooseShards(Stage[Rows, AppendTarget]):
 
     def expand(self, rows: PCollection[Rows]) -> PCollection[AppendTarget]:
         run, previous = self.run, as_one(self.previous)
-        shards = self.previous | beam.FlatMap(previous_shards, run, ()) | Spread()
+        shards = self.previous | FlatMap(previous_shards, run, ()) | Spread()
         hashes = (
-            rows | "Rows" >> beam.FlatMap(_hash_rows, previous, run),
-            shards | "Shards" >> beam.FlatMap(_hash_shard, previous, run),
+            rows | "Rows" >> FlatMap(_hash_rows, previous, run),
+            shards | "Shards" >> FlatMap(_hash_shard, previous, run),
         )
-        touched = hashes | beam.Flatten() | beam.GroupByKey() | "Match" >> beam.FlatMap(_touched)
+        touched = hashes | beam.Flatten() | beam.GroupByKey() | "Match" >> FlatMap(_touched)
         more = self.rules, self.settings, self.needs_all, run
-        return self.row_counts | "Choose" >> beam.Map(_choose, AsIter(touched), previous, *more)
+        return self.row_counts | "Choose" >> Map(_choose, AsIter(touched), previous, *more)
 
 
 def _choose(

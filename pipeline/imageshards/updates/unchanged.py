@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
-import apache_beam as beam
 from apache_beam.pvalue import AsIter
 
 from imageshards import storage
 from imageshards.blocks import Rows
+from imageshards.output import Run
 from imageshards.output.digests import digest, hash_of
 from imageshards.output.index import PreviousShard, previous_shards
 from imageshards.output.ownership import PreviousRun
 from imageshards.output.schema import RowCounts
-from imageshards.output.status import Run
-from imageshards.stage import In, PCollection, Spread, Stage, as_one
+from imageshards.stage import FlatMap, In, Map, PCollection, Spread, Stage, as_one
 
 
 def _same_rows(row_counts: RowCounts, previous: PreviousRun, settings: str, run: Run) -> bool:
@@ -34,7 +32,7 @@ def _version_hash(location: str) -> int:
 
 
 def _versions_hash(rows: Rows, same_rows: bool, run: Run) -> str:
-    """As text, since Beam's integers have 64 bits."""
+    """The sum of the hashes of the images' versions. It is text, since Beam's integers have 64 bits."""
     if not (locations := [row.location for row in rows] if same_rows else []):
         return "0"
     with run.working(), ThreadPoolExecutor(threads := storage.concurrency(locations[0])) as pool:
@@ -69,19 +67,19 @@ class FindUnchanged(Stage[Rows, bool]):
 
     def expand(self, rows: PCollection[Rows]) -> PCollection[bool]:
         run, previous = self.run, as_one(self.previous)
-        same = self.row_counts | "SameRows" >> beam.Map(_same_rows, previous, self.settings, run)
-        hashes = rows | "Versions" >> beam.Map(_versions_hash, as_one(same), run)
-        whole = same | beam.FlatMap(_shards, previous, run) | Spread() | beam.Map(_is_whole, run)
-        return same | "Decide" >> beam.Map(_decide, AsIter(hashes), AsIter(whole), previous)
+        same = self.row_counts | "SameRows" >> Map(_same_rows, previous, self.settings, run)
+        hashes = rows | "Versions" >> Map(_versions_hash, as_one(same), run)
+        whole = same | FlatMap(_shards, previous, run) | Spread() | Map(_is_whole, run)
+        return same | "Decide" >> Map(_decide, AsIter(hashes), AsIter(whole), previous)
 
 
-def _needed(_: Any, unchanged: bool) -> bool:
-    return not unchanged
+def _unless(value: In, unchanged: bool) -> list[In]:
+    return [] if unchanged else [value]
 
 
 class DropIf(Stage[In, In]):
     unchanged: PCollection[bool]
 
     def expand(self, elements: PCollection[In]) -> PCollection[In]:
-        keeping = beam.Filter(_needed, as_one(self.unchanged)).with_output_types(elements.element_type)
+        keeping = FlatMap(_unless, as_one(self.unchanged)).with_output_types(elements.element_type)
         return elements | "Drop" >> keeping

@@ -22,8 +22,7 @@ from imageshards.inputs.trees.finder import ImageFinder
 from imageshards.inputs.trees.names import stem
 from imageshards.inputs.trees.tree import FolderTree, Tree, base_of, folder_of
 from imageshards.inputs.trees.unread import UnreadFiles
-from imageshards.objects import Annotation
-from imageshards.rows import DroppedObject, Rejection, Row, Unusable, has_scheme, quick_row
+from imageshards.rows import Annotation, DroppedObject, Rejection, Row, Unusable, has_scheme, quick_row
 
 _SAMPLE = 100
 _NamesToFind = dict[tuple[str, str], list[tuple[str, str]]]  # by part and split word: each image's two names
@@ -34,7 +33,10 @@ def first_with_head(tree: Tree, test: Callable[[str], object], *endings: str) ->
 
 
 def class_names_in(tree: Tree, name: str) -> tuple[str, ...]:
-    """One on each line. A blank line is kept, so that the ids after it stay right."""
+    """The names in a file that has one on each line.
+
+    A blank line is kept, so that the ids after it stay right.
+    """
     return tuple(map(str.strip, tree.text(name).rstrip().splitlines()))
 
 
@@ -129,7 +131,7 @@ class AnnotatedInput(OneChunk):
 
     @classmethod
     def of_file(cls, layout: str, file: File) -> Self:
-        """For an annotation file that is itself --input_path."""
+        """The input for an annotation file that is itself --input_path."""
         tree, name = tree_around(file)
         return cls(layout, tree, (name,), is_folder=False)
 

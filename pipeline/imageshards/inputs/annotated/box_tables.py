@@ -34,8 +34,7 @@ from imageshards.inputs.tables.values import errors_about
 from imageshards.inputs.text import read_lines
 from imageshards.inputs.trees.names import stem
 from imageshards.inputs.trees.tree import Tree, base_of, folder_of
-from imageshards.objects import Annotation, Shape
-from imageshards.rows import Rejection, Unusable
+from imageshards.rows import Annotation, Rejection, Shape, Unusable
 
 NAME = "box_csv"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -200,10 +199,8 @@ def _vertex_lines(number: int, text: str) -> Iterator[BoxRow]:
         return {name if name == ML_USE else plain(name): value for name, value in found.items()}
 
     record = json.loads(text, object_hook=tidy)
-    image, split = (
-        record["imagegcsuri"],
-        as_text(record.get("dataitemresourcelabels", {}).get(ML_USE)),
-    )
+    image = record["imagegcsuri"]
+    split = as_text(record.get("dataitemresourcelabels", {}).get(ML_USE))
     yield BoxRow(image, None, split)
     for box in record.get("boundingboxannotations") or ():  # protobuf's JSON leaves a 0 out
         yield BoxRow(

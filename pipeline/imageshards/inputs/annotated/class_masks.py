@@ -33,8 +33,7 @@ from imageshards.inputs.trees.names import (
     stem,
 )
 from imageshards.inputs.trees.tree import FolderTree, Tree, base_of, folder_of
-from imageshards.objects import Annotation, MaskFile
-from imageshards.rows import Rejection, Row
+from imageshards.rows import Annotation, MaskFile, Rejection, Row
 
 NAME = "masks"
 _PARTS = re.compile(r"(.+)_parts_\d+\.png")
@@ -55,7 +54,7 @@ def _own_root(tree: Tree) -> str | None:
 
 
 def _mask_folders(folders: set[str]) -> set[str]:
-    """Those that are called masks/ or the like, or after a folder of images, as trainannot/ is."""
+    """The folders that are called masks/ or the like, or after a folder of images, as trainannot/ is."""
     named = {folder for folder in folders if any(map(IN_MASK_FOLDER.search, folder.split("/")))}
     places = set(map(_place, folders - named))
     return {

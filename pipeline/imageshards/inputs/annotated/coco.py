@@ -28,8 +28,7 @@ from imageshards.inputs.fields import KnownFields, refuse_unread
 from imageshards.inputs.layouts.base import Layout
 from imageshards.inputs.tables.label_cells import as_text, one_line
 from imageshards.inputs.trees.tree import Tree
-from imageshards.objects import Annotation, Shape
-from imageshards.rows import DroppedObject, Rejection
+from imageshards.rows import Annotation, DroppedObject, Rejection, Shape
 
 NAME = "coco"
 _SAMPLED_ANNOTATIONS = 5000
@@ -183,10 +182,8 @@ class Coco(AnnotatedInput):
                 annotation = _from_label_studio(groups.take(key), size, as_text(about.get("date_created")))
             else:
                 annotation = Annotation(tuple(groups.take(key)), declared=size)
-            cell, word = (
-                image.get("file_name") or image["coco_url"],
-                image.get("split") or image.get("subset"),
-            )
+            cell = image.get("file_name") or image["coco_url"]
+            word = image.get("split") or image.get("subset")
             yield AnnotatedImage(as_text(cell), annotation, name, name, as_text(word))
         for key in groups:
             why = f"no image has its image_id {key}"

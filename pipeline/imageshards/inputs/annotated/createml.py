@@ -21,8 +21,7 @@ from imageshards.inputs.packed import explaining_damage
 from imageshards.inputs.tables.label_cells import as_text
 from imageshards.inputs.trees.names import stem
 from imageshards.inputs.trees.tree import folder_of
-from imageshards.objects import Annotation, Shape
-from imageshards.rows import Rejection
+from imageshards.rows import Annotation, Rejection, Shape
 
 NAME = "createml"
 _NAME_KEYS, _BOX_KEYS = ("image", "imagefilename", "imageFilename"), ("annotations", "annotation")

@@ -11,12 +11,10 @@ from imageshards.inputs.trees.tree import Tree
 from imageshards.rows import Rejection
 
 NAME = "cub"
-_IMAGES, _LABELS, _SPLITS, _CLASSES = (
-    "images.txt",
-    "image_class_labels.txt",
-    "train_test_split.txt",
-    "classes.txt",
-)
+_IMAGES = "images.txt"
+_LABELS = "image_class_labels.txt"
+_SPLITS = "train_test_split.txt"
+_CLASSES = "classes.txt"
 _SPLIT_WORDS = {"1": "train", "0": "test"}
 
 

@@ -18,7 +18,8 @@ from imageshards.inputs.layouts.base import Layout
 from imageshards.inputs.split_words import split_meant
 from imageshards.inputs.tables.label_cells import one_line
 from imageshards.inputs.trees.tree import Tree
-from imageshards.objects import Annotation, ObjectCounts, Shape
+from imageshards.objects import ObjectCounts
+from imageshards.rows import Annotation, Shape
 
 NAME = "cvat"
 _STORED = ("box", "polygon", "ellipse", "mask")

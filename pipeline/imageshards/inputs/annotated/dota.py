@@ -8,7 +8,7 @@ from imageshards.inputs.annotated import yolo
 from imageshards.inputs.base import File
 from imageshards.inputs.layouts.base import Layout
 from imageshards.inputs.trees.tree import Tree
-from imageshards.objects import Annotation, Shape
+from imageshards.rows import Annotation, Shape
 
 NAME = "dota"
 _HEADINGS = ("imagesource:", "gsd:")

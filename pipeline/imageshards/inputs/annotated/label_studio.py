@@ -21,8 +21,8 @@ from imageshards.inputs.tables.columns import is_uri, names_images
 from imageshards.inputs.tables.json_array import items_in
 from imageshards.inputs.tables.label_cells import as_text
 from imageshards.inputs.trees.tree import Tree
-from imageshards.objects import Annotation, ObjectCounts, Shape
-from imageshards.rows import EXCLUDED, Rejection, Unusable
+from imageshards.objects import ObjectCounts
+from imageshards.rows import EXCLUDED, Annotation, Rejection, Shape, Unusable
 
 NAME = "label_studio"
 _OF_ANOTHER = "region of another annotator"
@@ -142,11 +142,9 @@ class LabelStudio(AnnotatedInput):
         return str(found[0])
 
     def _image(self, task: dict[str, Any], image: str, name: str, counts: ObjectCounts) -> AnnotatedImage:
-        path, ignored, data = (
-            self.tree.path_of(name),
-            self.tree.settings.ignore_fields,
-            task.get("data", task),
-        )
+        path = self.tree.path_of(name)
+        ignored = self.tree.settings.ignore_fields
+        data = task.get("data", task)
         regions = _regions(task, counts)
         for region in regions:
             _REGION_FIELDS.check(region, path, ignored)

@@ -29,8 +29,8 @@ from imageshards.inputs.tables.label_cells import as_text
 from imageshards.inputs.text import encoding_of
 from imageshards.inputs.trees.names import stem
 from imageshards.inputs.trees.tree import Tree, base_of, folder_of
-from imageshards.objects import Annotation, ObjectCounts, Shape
-from imageshards.rows import Rejection, Row, Unusable
+from imageshards.objects import ObjectCounts
+from imageshards.rows import Annotation, Rejection, Row, Shape, Unusable
 
 NAME = "labelme"
 INSIDE = "#imageData"  # after the file's path, in the location of the image that it holds

@@ -17,8 +17,7 @@ from imageshards.images import masks
 from imageshards.inputs.tables.columns import plain
 from imageshards.inputs.tables.label_cells import one_line
 from imageshards.inputs.trees.tree import Tree, base_of
-from imageshards.objects import MaskFile
-from imageshards.rows import Unusable
+from imageshards.rows import MaskFile, Unusable
 
 Colour = tuple[int, ...]
 _CLASS_LIST = re.compile(

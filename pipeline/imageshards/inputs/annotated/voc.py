@@ -22,8 +22,7 @@ from imageshards.inputs.layouts.base import Layout
 from imageshards.inputs.locations import looks_like_image
 from imageshards.inputs.trees.names import stem
 from imageshards.inputs.trees.tree import Tree, base_of, folder_of
-from imageshards.objects import Annotation, MaskFile, Shape
-from imageshards.rows import Rejection
+from imageshards.rows import Annotation, MaskFile, Rejection, Shape
 
 NAME = "voc"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -32,8 +32,7 @@ from imageshards.inputs.trees.finder import ImageFinder
 from imageshards.inputs.trees.names import stem
 from imageshards.inputs.trees.tree import FolderTree, Tree, base_of, folder_of
 from imageshards.inputs.trees.unread import has_boxes, is_about_the_set
-from imageshards.objects import Annotation, Shape
-from imageshards.rows import DroppedObject, Rejection, split_named
+from imageshards.rows import Annotation, DroppedObject, Rejection, Shape, split_named
 
 NAME = "yolo"
 _CLASS_LIST = re.compile(r"(?i).*\.names|classes\.txt|_darknet\.labels|labels\.txt")

@@ -21,7 +21,7 @@ from imageshards.inputs.layouts.base import Layout
 from imageshards.inputs.locations import IMAGE_EXTENSION
 from imageshards.inputs.tables.values import names_by_id
 from imageshards.inputs.trees.tree import Tree, base_of, folder_of
-from imageshards.objects import Annotation, Shape
+from imageshards.rows import Annotation, Shape
 
 NAME = "yolo_keras"
 _LINE = re.compile(rf"(?im)^.+?{IMAGE_EXTENSION}[ \t]+(?!(?:[01],){{4}})(-?[\d.]+,){{4}}\d+(\s|$)")

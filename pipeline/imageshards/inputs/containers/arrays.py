@@ -21,7 +21,7 @@ from more_itertools import consume
 from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.errors import InputError, JobError
-from imageshards.images.pictures import ArrayPicture
+from imageshards.images import ArrayPicture
 from imageshards.inputs.base import FetchedImage, File, FileKind, ImageRequest, Reading
 from imageshards.inputs.dictionary import read_dictionary
 from imageshards.inputs.packed import reading
@@ -297,7 +297,7 @@ def _label_names(labels: np.ndarray, path: str) -> Iterator[tuple[str, ...]]:
     )
 
 
-class Arrays(FileKind):
+class ArrayFiles(FileKind):
     name, layout, starts_at_once = "array", "arrays", False
     file_names = re.compile(r".*(\.npz|_batch(_\d+)?\.bin(\.gz)?|idx\d[^/]*ubyte(\.gz)?)")
 
@@ -309,7 +309,7 @@ class Arrays(FileKind):
         return format_of(path, head) is not None
 
     def choose(self, paths: Sequence[str]) -> Sequence[str]:
-        """Those that hold images, each once. A file of labels stands for its images."""
+        """The files that hold images, each once. A file of labels stands for its file of images."""
         found: dict[str, str] = {}
         for path in paths:
             labels = not format_of(path, b"") and format_at(path) == "idx labels"

@@ -10,8 +10,7 @@ from imageshards.formats.objects import from_lists
 from imageshards.images import masks
 from imageshards.inputs.shapes import labels_of
 from imageshards.inputs.tables.values import names_by_id
-from imageshards.objects import Annotation, MaskFile, Runs, Shape
-from imageshards.rows import Row
+from imageshards.rows import Annotation, MaskFile, Row, Runs, Shape
 
 # What our shards have beside the objects, which is no column of the user's.
 OWN_COLUMNS = ("objects", "image_id", "mask")

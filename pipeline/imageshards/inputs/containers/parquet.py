@@ -152,7 +152,7 @@ def _layout(file: File, parquet: Any) -> tuple[str | None, Table]:
 
 
 def _first_records(parquet: Any, names: Iterable[str]) -> list[dict[str, Any]]:
-    """Without the columns that may hold images."""
+    """The first records, without the columns that may hold images."""
     fields = [field for field in parquet.schema_arrow if field.name in names]
     light = [field.name for field in fields if not _is_struct(field.type) and not _is_bytes(field.type)]
     return list(islice(_records(parquet, range(parquet.num_row_groups), light, SAMPLE_ROWS), SAMPLE_ROWS))
@@ -184,7 +184,7 @@ def _group_records(path: str, metadata: Any, group: int, columns: list[str]) -> 
         yield from _records(parquet, [group], columns, _IMAGES_IN_A_BATCH)
 
 
-class Parquet(FileKind):
+class ParquetFiles(FileKind):
     name, layout = "Parquet", "parquet"
     file_names = re.compile(r".*\.(parquet|pq)", re.IGNORECASE)
 
@@ -226,10 +226,8 @@ class Parquet(FileKind):
             # The column of images is read here only if it starts with a path. If not, `fetch` follows any.
             first = next(_records(parquet, range(parquet.num_row_groups), [image], 1), {}) if image else {}
             stored = [name for name in table.used if name not in partitions]
-            annotations, classes = (
-                _annotations(parquet.schema_arrow),
-                _class_labels(parquet.schema_arrow).get("label", ()),
-            )
+            annotations = _annotations(parquet.schema_arrow)
+            classes = _class_labels(parquet.schema_arrow).get("label", ())
             stored += ["objects"] * ("objects" in annotations)
             columns = [*stored, *(name for name, cell in first.items() if _path_alone(cell))]
             for group in file.part or range(parquet.num_row_groups):

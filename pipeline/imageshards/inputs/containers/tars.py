@@ -11,7 +11,7 @@ import numpy as np
 
 from imageshards import storage
 from imageshards.errors import InputError
-from imageshards.images.pictures import ArrayPicture
+from imageshards.images import ArrayPicture
 from imageshards.inputs.base import SAMPLE_ROWS, FetchedImage, File, ImageRequest
 from imageshards.inputs.containers import webdataset
 from imageshards.inputs.containers.arrays import value_range

@@ -98,7 +98,7 @@ def _index(path: str) -> dict[str, tuple[int, ...]]:
 
 
 def _unpack(path: str, offset: int, packed_size: int, size: int, method: int, run_id: str) -> bytes:
-    """Not `zipfile`, which unpacks a bzip2 member past its stated size: 213 bytes took 209 MB."""
+    """A member's bytes. `zipfile` would unpack a bzip2 member past its stated size: 213 bytes took 209 MB."""
     data = read_stored(path, offset, _USUAL_HEADER + packed_size, run_id)
     mark, name, extra = _HEADER.unpack_from(data)
     start = _HEADER.size + name + extra

@@ -23,7 +23,7 @@ class FileChoice(Protocol):
     """Which files of a folder are the input."""
 
     def paths(self, tree: Tree, counts: Counts) -> Sequence[str]:
-        """All of them, sorted. The files that it leaves are noted in `counts`."""
+        """The input's files, sorted. The folder's other files are noted in `counts`."""
 
     def splits(self, names: Sequence[str]) -> Mapping[str, str] | None:
         """Each file's split, or None if the splits are to be read off the files' names."""
@@ -105,7 +105,7 @@ class Files:
         return self._kind.starts_at_once or sum(sizes) < _QUICK_BYTES
 
     def class_names(self) -> tuple[str, ...] | None:
-        """Those of the first file, and then any that the next few add."""
+        """The classes of the first file, and then any that the next few add."""
         lists = filter(None, (self._kind_of(file).class_names(file) for file in self._files(self.first)))
         first = next(lists, ())
         more = dict.fromkeys(name for names in lists if names != first for name in names if name not in first)

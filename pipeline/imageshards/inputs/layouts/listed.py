@@ -121,7 +121,10 @@ class ImagesAndTables(OneChunk):
 
 
 def left_out(row: Row, tables: Sequence[str], settings: InputSettings) -> Row | Rejection:
-    """For an image that the tables beside it do not list. One in a held-out split's folder stays there."""
+    """What becomes of an image that the tables beside it do not list.
+
+    One in a held-out split's folder stays there.
+    """
     if not settings.split:
         return unlisted(tables).rejection(row.uri, row.source, row.line)
     return replace(row, split=None) if row.split == "train" else row

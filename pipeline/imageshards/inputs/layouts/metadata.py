@@ -25,8 +25,7 @@ from imageshards.inputs.trees.folders import FolderRoles, folder_roles
 from imageshards.inputs.trees.names import SAMPLE, is_no_class, may_be_image
 from imageshards.inputs.trees.tree import Tree, base_of, folder_of
 from imageshards.inputs.trees.unread import UnreadFiles
-from imageshards.objects import Annotation, Shape
-from imageshards.rows import Rejection, Row
+from imageshards.rows import Annotation, Rejection, Row, Shape
 
 HUGGING_FACE = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 

@@ -42,7 +42,7 @@ def _split_at_spaces(line: str) -> list[str]:
 
 
 def _split_long(text: str, delimiter: str) -> list[str] | None:
-    """As the csv module does. Its limit on a cell's length belongs to the whole process, so it stays."""
+    """Splits a row that is too long for the csv module, whose limit belongs to the whole process."""
     mark = re.escape(delimiter)
     cells = re.findall(rf' *(?:(")({_QUOTED_TEXT.pattern})("?))?([^{mark}]*){mark}?', text)
     if any(opening != closing for opening, _, closing, _ in cells):
@@ -165,7 +165,7 @@ def has_plain_quotes(lines: Sequence[str]) -> bool:
 
 
 def _is_one_uri(cell: str) -> bool:
-    """Not a cell that holds a URI and more, as one does that was cut at the wrong character."""
+    """Whether the cell is a URI and no more. One that was cut at the wrong character holds more."""
     if has_scheme(cell):
         return "\t" not in cell and (looks_like_image(cell) or " " not in cell)
     return looks_like_image(cell) and "\t" not in cell and "://" not in cell and not _TWO_PATHS.search(cell)

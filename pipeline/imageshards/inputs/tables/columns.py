@@ -267,7 +267,9 @@ def check_no_structures(found: Columns, rows: Sequence[Cells]) -> None:
 
 
 def split_column(header: Sequence[str], rows: Sequence[Cells], taken: set[int | None]) -> int | None:
-    """One that is named for splits and holds some, or else any that holds several splits and nothing else."""
+    """The column that is named for splits and holds some, or else any that holds several splits and nothing
+    else.
+    """
     free = {i: plain(name) for i, name in enumerate(header) if i not in taken}
     words = {i: {row.at(i) for row in rows} - {""} for i in free}
     for i, name in free.items():

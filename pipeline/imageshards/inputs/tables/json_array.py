@@ -55,7 +55,7 @@ def _choices(annotation: dict[str, Any], path: str) -> dict[str, list[str]]:
 
 
 def _from_label_studio(task: dict[str, Any], path: str) -> dict[str, Any] | Unusable:
-    """As a row of Label Studio's own CSV."""
+    """A task as a row of Label Studio's own CSV."""
     made = [annotation for annotation in task["annotations"] if not annotation.get("was_cancelled")]
     made = [annotation for annotation in made if annotation.get("ground_truth")] or made
     answers = [_choices(annotation, path) for annotation in made]

@@ -171,10 +171,8 @@ class Table:
         self.taken = ColumnsTaken(warnings=warnings, jobs=found.jobs())
         self._known = set(header)
         self._label_reader = LabelReader(found, settings.label_separator)
-        self.labels, self._targets = (
-            [header[i] for i in found.labels],
-            tuple(header[i] for i in found.targets),
-        )
+        self.labels = [header[i] for i in found.labels]
+        self._targets = tuple(header[i] for i in found.targets)
         self._carried = {name: header[i] for name, i in found.carried().items()}
         self.uri, self._split, self._group = (
             None if i is None else header[i] for i in (found.uri, found.split, found.group)

@@ -106,7 +106,10 @@ class Archive(FileKind):
 
 
 class ArchiveTree(Tree):
-    """Its root is inside any folders that wrap everything. It holds every name, and is never pickled."""
+    """The tree that an archive would unpack to, from inside any folders that wrap everything.
+
+    It holds every name, and is never pickled.
+    """
 
     is_archive = True
 

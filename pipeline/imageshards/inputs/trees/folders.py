@@ -165,7 +165,10 @@ def folder_roles(tree: Tree) -> tuple[str, FolderRoles]:
 
 
 def folder_roles_if_any(tree: Tree) -> tuple[str, FolderRoles]:
-    """For images whose labels may come from elsewhere. Folders that make no layout then mean nothing."""
+    """The folders' roles, for images whose labels may come from elsewhere.
+
+    Folders that make no layout then have none.
+    """
     try:
         return folder_roles(tree)
     except InputError:

@@ -94,7 +94,7 @@ def extension(name: str) -> str:
 
 
 def has_mask_word(name: str) -> bool:
-    """As a_seg.png and mask_1.png have."""
+    """Whether the name has a word for a mask, as a_seg.png and mask_1.png have."""
     return bool(_IN_MASK_NAME.search(stem(name)))
 
 

@@ -184,7 +184,7 @@ class Tree(ABC):
             return text.read()
 
     def lines(self, name: str, content: bytes | None = None) -> list[str]:
-        """As `text`, in lines."""
+        """The file's text, in lines."""
         content = self.read(name) if content is None else content
         if not self.settings.encoding and _PLAIN_TEXT.fullmatch(content):
             return content.decode().splitlines()  # for a label file, setting up the streams costs far more

@@ -80,7 +80,7 @@ class UnreadFiles:
         return kind == ".cls" or has_images or text.count("\n") > 1000 or self._lists_images(text, 0)
 
     def skip(self, name: str) -> None:
-        """For a file that the layout knows it has no use for."""
+        """Names a file as skipped, where the layout knows that it has no use for it."""
         path = self._tree.path_of(name)
         if is_about_the_set(name):  # named, but worth no warning
             self.counts.skipped_names.add(path)

@@ -12,10 +12,9 @@ from typing import Any
 
 from imageshards.errors import Error, InputError, JobError
 from imageshards.models.catalog import Origin
+from imageshards.models.checks import reason
 from imageshards.models.child import FAILURE_FILE
 from imageshards.models.convert import download
-from imageshards.models.convert.built_in import is_built_in
-from imageshards.models.convert.reasons import reason
 from imageshards.models.telemetry import without_telemetry
 from imageshards.models.torch_files import require_libraries
 
@@ -30,7 +29,7 @@ def prepare(source: str, origin: dict[str, Any], image_size: int | None, folder:
             source, "Check that it is whole, with any external weights beside it in a file named after it."
         ):
             onnx_file.export(files, source, image_size, target)
-    elif place.kind == "huggingface" and is_built_in(files.joinpath):
+    elif place.kind == "huggingface" and download.is_built_in(files.joinpath):
         try:
             with _explained(source, ""):
                 _with_tensorflow(files, source, place, image_size, target)

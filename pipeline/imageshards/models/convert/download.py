@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import socket
 import threading
 import urllib.error
@@ -16,9 +17,8 @@ import tenacity
 
 from imageshards.errors import InputError
 from imageshards.models.catalog import Origin, alternatives
-from imageshards.models.convert.built_in import is_built_in
+from imageshards.models.checks import reason
 from imageshards.models.convert.processor import PROCESSOR_FILE
-from imageshards.models.convert.reasons import reason
 from imageshards.models.model import ModelUnavailable
 from imageshards.models.torch_files import (
     CONFIG,
@@ -165,3 +165,26 @@ def _within(seconds: float, request: Callable[[], object]) -> None:
     if not outcome.done():
         raise TimeoutError(f"no answer in {seconds:g} seconds (IMAGESHARDS_HUB_TIMEOUT allows longer)")
     outcome.result()
+
+
+_TIMM = re.compile(
+    r"inception_v3|resnet(18|26|34|50|101|152)|resnetv2_(50|101|152)|(csp)?darknet53|cspresne(t|xt)50"
+    r"|densenet(121|169|201)|efficientnet_(b[0-5]|lite0|e[lms])|efficientnetv2_rw_[mst]"
+    r"|mobilenetv3_(small_050|small_100|large_100.*)|mobilenetv5_300m.*|vgg(11|13|16|19)"
+)
+_TRANSFORMERS = ("dinov2", "dinov2_with_registers", "vit")
+
+
+def is_built_in(get: Callable[[str], Path]) -> bool:
+    """Whether a repository is prepared with TensorFlow, and so needs no extra. `get` gives its files by name.
+
+    Data sets hold the fingerprints that these models get that way, so none may ever be taken off the list.
+    """
+    config = json.loads(get(CONFIG).read_bytes())
+    if "pretrained_cfg" in config:
+        return bool(_TIMM.fullmatch(config["architecture"]))
+    if config.get("model_type") == "siglip":  # SigLIP 2 has the same type
+        return (
+            json.loads(get("tokenizer_config.json").read_bytes()).get("tokenizer_class") == "SiglipTokenizer"
+        )
+    return config.get("model_type") in _TRANSFORMERS

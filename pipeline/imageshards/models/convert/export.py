@@ -2,25 +2,26 @@
 
 import dataclasses
 import hashlib
+import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from imageshards.models.convert.checks import checked_output, trial_images
-from imageshards.models.convert.network import Network
+from imageshards.errors import JobError
+from imageshards.models.checks import TOLERANCE, checked_output, difference, trial_images
+from imageshards.models.convert.network import Network, TextNetwork
 from imageshards.models.convert.to_openvino import finish_folder
-from imageshards.models.model import Model
+from imageshards.models.model import SIGLIP_TOKENIZER, TEXT_GRAPH, Model
 
 _LARGEST_CONSTANT = 16 << 10
 
 
 def export(network: Network, source: str, folder: Path) -> None:
     if network.text:
-        from imageshards.models.convert import text
-
-        text.export(network.text, folder)
+        _add_text_tower(network.text, folder)
     spec = tf.TensorSpec([None, network.size, network.size, 3], tf.float32, name="images")
     traced = tf.function(lambda images: tf.cast(network.embed(images), tf.float32), autograph=False)
     images = trial_images(network.size)
@@ -44,6 +45,23 @@ def export(network: Network, source: str, folder: Path) -> None:
         network.in_torch.write(folder, network.size, expected[0])
         model = dataclasses.replace(model, has_torch_files=True)
     finish_folder(model, lambda: _converted(graph), images, expected)
+
+
+def _add_text_tower(network: TextNetwork, folder: Path) -> None:
+    import openvino as ov
+
+    from imageshards.models.engines.text_engine import TextEngine
+
+    spec = tf.TensorSpec([1, network.length], tf.int32, name="tokens")
+    traced = tf.function(lambda tokens: network.embed(tokens), autograph=False).get_concrete_function(spec)
+    converted = ov.convert_model(traced)
+    ov.save_model(converted, folder / TEXT_GRAPH, compress_to_fp16=False)
+    shutil.copyfile(network.tokenizer, folder / SIGLIP_TOKENIZER)
+
+    engine, text = TextEngine(folder, threads=1), "a photo of a rose"
+    expected = np.asarray(network.embed(tf.constant(engine.inputs(text)[0])))
+    if not (error := difference(engine.embed([text]), expected)) <= TOLERANCE:
+        raise JobError(f"On OpenVINO, the text tower's output differs from TensorFlow's by {error:.1%}.")
 
 
 def _with_variables(frozen: Any, spec: tf.TensorSpec) -> tf.Module:

@@ -1,4 +1,4 @@
-"""Loads a repository that `built_in.py` lists, with the normalisation that its makers used."""
+"""Loads a repository that `download.is_built_in` accepts, with the normalisation that its makers used."""
 
 import dataclasses
 import json

@@ -4,7 +4,6 @@ How the model wants its pixels is measured on the library's own preprocessing, s
 """
 
 import dataclasses
-import hashlib
 import json
 import shutil
 from collections.abc import Callable
@@ -16,11 +15,10 @@ from PIL import Image
 from tokenizers import normalizers
 
 from imageshards.errors import InputError
+from imageshards.images import Framing
 from imageshards.images.decode import render
-from imageshards.images.framing import Framing
-from imageshards.models.convert.checks import TOLERANCE, checked_output, difference, trial_images
-from imageshards.models.convert.processor import PROCESSOR_FILE, Processor
-from imageshards.models.convert.reasons import reason
+from imageshards.models.checks import TOLERANCE, checked_output, difference, reason, trial_images
+from imageshards.models.convert.processor import PROCESSOR_FILE, Processor, fingerprint_of
 from imageshards.models.convert.to_openvino import check_room, finish_folder
 from imageshards.models.model import SIGLIP_TOKENIZER, TEXT_FOLDER, TEXT_GRAPH, TOKENIZER, Model
 from imageshards.models.torch_files import CONFIG, Usage, copy_repository
@@ -90,11 +88,7 @@ def _confirmed(framing: Framing | None, transform: Transform, usage: Usage, size
 def _fingerprint(paths: list[Path], size: int, usage: Usage) -> str:
     """Machines may round the normalisation's last digits differently."""
     normalisation = [f"{value:.3f}" for value in (*usage.scale, *usage.shift)], usage.takes_bgr
-    digest = hashlib.sha256(repr((size, normalisation)).encode())
-    for path in paths:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:32]
+    return fingerprint_of(paths, (size, normalisation))
 
 
 def _converted(network: Any, *inputs: Any) -> Any:
@@ -123,9 +117,8 @@ def _add_text_tower(body: Any, name: str, folder: Path) -> None:
     from imageshards.models.engines.text_engine import TextEngine
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    if tokenizer.is_fast and tokenizer.init_kwargs.get(
-        "do_lower_case"
-    ):  # SigLIP 2's class ignores that setting
+    # SigLIP 2's tokenizer ignores its own setting for lower case.
+    if tokenizer.is_fast and tokenizer.init_kwargs.get("do_lower_case"):
         backend = tokenizer.backend_tokenizer
         backend.normalizer = normalizers.Sequence(
             [normalizers.Lowercase(), *filter(None, [backend.normalizer])]
@@ -134,9 +127,8 @@ def _add_text_tower(body: Any, name: str, folder: Path) -> None:
     encoded = tokenizer(
         _TRIAL_TEXTS, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
     )
-    if "rose" not in tokenizer.decode(
-        encoded["input_ids"][0]
-    ):  # without its files, one is made with no words
+    # Without its files, transformers makes a tokenizer that knows no words.
+    if "rose" not in tokenizer.decode(encoded["input_ids"][0]):
         raise ValueError("its tokenizer's files are missing")
     inputs = [encoded[key].int() for key in ("input_ids", "attention_mask") if key in encoded]
     network = _TextNetwork(body).eval()

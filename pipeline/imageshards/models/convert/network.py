@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
-from imageshards.images.framing import Framing
+from imageshards.images import Framing
 from imageshards.models.torch_files import Usage, copy_repository
 
 

@@ -9,7 +9,7 @@ import openvino as ov
 import openvino.opset13 as ops
 
 from imageshards.errors import InputError
-from imageshards.models.convert.checks import OUTPUT_NAMES, checked_output, settle_size, trial_images
+from imageshards.models.checks import OUTPUT_NAMES, checked_output, settle_size, trial_images
 from imageshards.models.convert.processor import PROCESSOR_FILE, Processor
 from imageshards.models.engines.openvino_engine import OpenVinoEngine
 from imageshards.models.model import OPENVINO_GRAPH, Model, ModelFolder

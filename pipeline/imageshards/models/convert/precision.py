@@ -88,7 +88,7 @@ def _on_openvino(folder: Path, size: int, precision: str) -> Engine:
 
 
 def _without_saturation(folder: Path, size: int) -> Engine | None:
-    """None if this processor's int8 is that already."""
+    """An engine whose int8 sums do not saturate. None if this processor's never do."""
     from imageshards.models.engines.openvino_engine import UNSATURATED, int8_saturates
 
     return _on_openvino(folder, size, UNSATURATED) if int8_saturates() else None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from imageshards.images.framing import Framing
+from imageshards.images import Framing
 
 PROCESSOR_FILE = "preprocessor_config.json"
 
@@ -53,12 +53,16 @@ class Processor:
         return cls(mean, deviation, size, _if_inside(framing))
 
     def fingerprint(self, files: Iterable[Path], size: int) -> str:
-        """For a network that these files define, on pixels prepared like this."""
-        digest = hashlib.sha256(repr((size, self.mean, self.deviation)).encode())
-        for path in files:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:32]
+        """The fingerprint of a network that these files define, on pixels prepared like this."""
+        return fingerprint_of(files, (size, self.mean, self.deviation))
+
+
+def fingerprint_of(files: Iterable[Path], settings: object) -> str:
+    digest = hashlib.sha256(repr(settings).encode())
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
 
 
 def _side(size: int | Mapping[str, int]) -> int:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from imageshards.errors import InputError
-from imageshards.models.convert.checks import OUTPUT_NAMES, settle_size
+from imageshards.models.checks import OUTPUT_NAMES, settle_size
 from imageshards.models.convert.network import Network
 
 # TF Hub's first format named its signatures like this.

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from imageshards.models.convert.checks import TOLERANCE, difference
-from imageshards.models.convert.reasons import reason
+from imageshards.models.checks import TOLERANCE, difference, reason
 from imageshards.models.model import OPENVINO_FOLDER, OPENVINO_GRAPH, Model, ModelFolder
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from imageshards.environment import usable_cores
 from imageshards.errors import JobError
-from imageshards.models.convert.checks import TOLERANCE, difference, trial_images
+from imageshards.models.checks import TOLERANCE, difference, trial_images
 from imageshards.models.engines.base import Engine, FullPrecision, OtherEmbeddings, fill
 from imageshards.models.torch_files import Usage
 from imageshards.models.torch_network import ImageNetwork, torch

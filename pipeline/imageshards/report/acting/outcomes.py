@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from imageshards.output.edits import DROP, KEEP, LABEL, Decision
-from imageshards.report.acting.questions import COPIES, Image, Labels, Review
+from imageshards.report.acting.questions import COPIES, Labels, Review, ReviewedImage
 
 
 @dataclass
@@ -17,9 +17,9 @@ class Outcome:
     drops_repeats: bool = False
     labels: Labels | None = None  # None leaves each record its own
     by_model: bool = False
-    marks: list[str] = field(default_factory=list)  # see stored.py
+    marks: list[str] = field(default_factory=list)  # see report/decisions.py
 
-    def records_left(self, image: Image) -> int:
+    def records_left(self, image: ReviewedImage) -> int:
         return 0 if self.dropped else len(image.rows) - image.repeats * self.drops_repeats
 
 
@@ -49,7 +49,7 @@ def _vote(review: Review, outcomes: dict[int, Outcome], survivor: int, copies: S
 
 
 def outcomes_of(review: Review) -> dict[int, Outcome]:
-    """By image, for those that an accepted question is about."""
+    """The outcome of each image that an accepted question is about, by the image's number."""
     outcomes: dict[int, Outcome] = defaultdict(Outcome)
     # Copies come last, so that one of them stays if the other findings leave any.
     for question in sorted(filter(review.is_preset, review.questions), key=lambda one: one.kind == COPIES):
@@ -71,8 +71,11 @@ def outcomes_of(review: Review) -> dict[int, Outcome]:
     return dict(outcomes)
 
 
-def decision_for(image: Image, outcome: Outcome) -> Decision:
-    """It replaces the stored decision, and so repeats what that one still has to say."""
+def decision_for(image: ReviewedImage, outcome: Outcome) -> Decision:
+    """The decision that brings an outcome about.
+
+    It replaces the stored one, and so repeats what that still has to say.
+    """
     if outcome.dropped:
         return Decision(image.uri, DROP, about=" ".join(sorted(outcome.marks)), digest=image.digest)
     stored = image.stored or Decision(image.uri, KEEP)

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from more_itertools import map_reduce
 
 from imageshards.output.edits import Decision, as_written, key_of
-from imageshards.report.acting.kinds import EVALUATION
-from imageshards.report.acting.stored import KEPT_BY_HAND, LABELLED_BY_HAND
 from imageshards.report.checks.duplicates import Group, are_repeats
+from imageshards.report.decisions import KEPT_BY_HAND, LABELLED_BY_HAND
 from imageshards.report.findings import Findings
+from imageshards.report.kinds import EVALUATION
 
 Labels = tuple[str, ...]
 COPIES = "copies"
@@ -22,7 +22,7 @@ MOST_DOUBTS = 1000
 
 
 @dataclass(frozen=True)
-class Image:
+class ReviewedImage:
     """All the records of one `image_uri`. It has at most one decision."""
 
     uri: str
@@ -60,7 +60,7 @@ class Review:
         self._found, self._accept = found, set(accept)
         self._rows = map_reduce(range(len(found.entries)), lambda row: key_of(found.entries[row].uri))
         self._numbers: dict[str, int] = {}
-        self.images: list[Image] = []
+        self.images: list[ReviewedImage] = []
         summary = found.dataset.summary
         self.multi_label = summary.multi_label
         self.has_labels = not (summary.targets or summary.objects)
@@ -73,7 +73,7 @@ class Review:
 
     @property
     def held_back(self) -> list[Question]:
-        """Those of the kinds that --accept names, and that it may not take."""
+        """The questions that --accept names, and that must still be decided one by one."""
         return [one for one in self.questions if one.one_by_one and not self._accept.isdisjoint(one.kinds)]
 
     def image_of(self, row: int) -> int:
@@ -85,7 +85,7 @@ class Review:
             # Beside a record in validation or test, one in train is a leak, whatever else it says.
             staying = sum(one.is_evaluated for one in entries) or (1 if are_repeats(entries) else len(rows))
             self._numbers[key] = len(self.images)
-            image = Image(
+            image = ReviewedImage(
                 uri=as_written(entries[0].uri),
                 digest=entries[0].digest,
                 rows=tuple(rows),

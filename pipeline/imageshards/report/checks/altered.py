@@ -66,7 +66,7 @@ def _matches(catalog: Catalog, guesses: Sequence[Guess]) -> list[Match]:
 
 
 def damaged_rows(matches: Sequence[Match]) -> set[int]:
-    """Those that lost something of the picture."""
+    """The rows of the copies that lost something of the picture."""
     changed = (row for match in matches for row in (match.marked, match.greyed) if row is not None)
     return {*changed, *(match.part for match in matches if match.cropped)}
 

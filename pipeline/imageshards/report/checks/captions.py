@@ -7,7 +7,7 @@ import numpy as np
 from more_itertools import chunked
 from sklearn.preprocessing import normalize
 
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.readers.embedder import Embedder
 from imageshards.report.checks.catalog import RecordInfo
 from imageshards.report.checks.labelling import NotApplicable

@@ -8,8 +8,8 @@ from more_itertools import chunked, consume
 
 from imageshards.inputs.crops import BOX_MARK
 from imageshards.objects import OBJECT_MARK
-from imageshards.readers.dataset import Dataset
-from imageshards.readers.pictures import Pictures, Preview, Request
+from imageshards.readers import Dataset
+from imageshards.readers.pictures import Pictures, Request, SmallPicture
 from imageshards.records import Record
 from imageshards.report.checks import alignment
 from imageshards.report.checks.flaws import PREVIEW_SIDE, Measures, measure
@@ -36,7 +36,7 @@ class RecordInfo:
 
     @property
     def photo(self) -> str:
-        """Its own URI, unless it is a crop."""
+        """The record's URI, or that of its photo if it is a crop."""
         return self.uri.partition(OBJECT_MARK)[0]
 
     @property
@@ -73,7 +73,7 @@ class Catalog:
             wider.basis, wider.points[:count], wider.lengths[:count] = self.basis, self.points, self.lengths
         return wider
 
-    def add_image(self, row: int, preview: Preview) -> None:
+    def add_image(self, row: int, preview: SmallPicture) -> None:
         """Any thread may call this."""
         self.sketches[row] = sketch = Sketch.of(preview.image)
         self.outlines[row], self.palettes[row] = sketch.outline(), sketch.palette()
@@ -121,7 +121,7 @@ def size_of(dataset: Dataset) -> int:
 
 
 def add_records(catalog: Catalog, dataset: Dataset, pictures: Pictures, track: Tracker) -> None:
-    def enter(request: Request, preview: Preview | None, location: str | None) -> None:
+    def enter(request: Request, preview: SmallPicture | None, location: str | None) -> None:
         catalog.entries[request.row].location = location
         if preview:
             catalog.add_image(request.row, preview)

@@ -39,7 +39,7 @@ class Evaluation:
 
 
 def _place_in_label(labels: np.ndarray) -> np.ndarray:
-    """For each, how many before it are the same."""
+    """For each record, how many before it have the same label."""
     order = np.argsort(labels, kind="stable")
     places = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return np.asarray(places[order.argsort()])

@@ -44,7 +44,9 @@ def are_repeats(records: Sequence[RecordInfo]) -> bool:
 def _best_first(
     copies: Sequence[list[int]], matches: Sequence[Match], entries: Sequence[RecordInfo]
 ) -> list[int]:
-    """One that is evaluated on; then by colour, size, lack of damage, sharpness and compression."""
+    """Orders copies: one in validation or test first; then by colour, size, lack of damage, sharpness and
+    compression.
+    """
     firsts = {row: rows[0] for rows in copies for row in rows}
     rows = sorted(firsts, key=lambda row: (_HELD_OUT_FIRST.index(entries[row].split), entries[row].uri))
     images = {row: image for row in rows if (image := entries[row].image)}
@@ -77,7 +79,7 @@ def _is_placeholder(members: Sequence[RecordInfo]) -> bool:
 
 
 def _group(copies: Sequence[list[int]], matches: Sequence[Match], entries: Sequence[RecordInfo]) -> Group:
-    """Of sets of plain copies, which `matches` link by their first rows."""
+    """One group out of sets of plain copies, which `matches` link by their first rows."""
     rows = _best_first(copies, matches, entries)
     members = [entries[row] for row in rows]
     labellings, splits = [entry.label_ids for entry in members if entry.label_ids], {e.split for e in members}

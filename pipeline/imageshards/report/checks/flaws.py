@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imageshards.readers.pictures import Preview
-from imageshards.report.acting.kinds import FLAWS
+from imageshards.readers.pictures import SmallPicture
 from imageshards.report.checks.sketches import Sketch
+from imageshards.report.kinds import FLAWS
 
 # About what a model sees: a blur that does not show at this size does no harm.
 PREVIEW_SIDE = 224
@@ -53,7 +53,7 @@ def _is_burnt_out(pixels: np.ndarray) -> bool:
     return bool((coloured.max(axis=1) >= 240).sum() > 0.4 * len(coloured))
 
 
-def measure(preview: Preview, sketch: Sketch) -> Measures:
+def measure(preview: SmallPicture, sketch: Sketch) -> Measures:
     grey = preview.image.convert("L")
     shares = np.cumsum(grey.histogram()) / math.prod(grey.size)
     darkest, dark, middle, light, lightest = np.searchsorted(shares, (0.001, 0.01, 0.5, 0.99, 0.999)).tolist()

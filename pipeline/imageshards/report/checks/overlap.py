@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import dataclass, replace
 
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.readers.pictures import Pictures
 from imageshards.report.checks.catalog import Catalog, RecordInfo, add_records, size_of
 from imageshards.report.checks.duplicates import find_duplicates

@@ -10,7 +10,7 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.report.checks.neighbours import largest
 from imageshards.report.phases import Tracker, in_threads
 

@@ -8,7 +8,7 @@ from more_itertools import chunked
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.readers.embedder import Embedder
 from imageshards.report.checks.labelling import NotApplicable
 from imageshards.report.phases import Tracker

@@ -108,7 +108,7 @@ class _Ridge:
         count = scores.shape[1]
 
         def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
-            """With its gradient."""
+            """The loss, and its gradient."""
             table = softmax(logits, axis=1)
             right = (1 - _USUAL_NOISE) * table[targets]
             either = right + _USUAL_NOISE / count

@@ -21,13 +21,13 @@ from imageshards.inputs.crops import BOX_MARK
 from imageshards.output.edits import Decision
 from imageshards.readers.pictures import Pictures
 from imageshards.report import verdict
-from imageshards.report.acting.kinds import FLAWS
-from imageshards.report.acting.questions import Image, Question, Review
+from imageshards.report.acting.questions import Question, Review, ReviewedImage
 from imageshards.report.checks import space
 from imageshards.report.checks.catalog import RecordInfo
 from imageshards.report.checks.classifier import Evaluation
 from imageshards.report.checks.suspects import LIKELY_MARGIN
 from imageshards.report.findings import Findings
+from imageshards.report.kinds import FLAWS
 from imageshards.report.page.thumbnails import (
     DOT_SIDE,
     MOST_BROWSED,
@@ -43,7 +43,7 @@ from imageshards.wording import counted
 
 
 def _link(location: str | None) -> str | None:
-    """To the original, or a crop's photo, if a browser can open it."""
+    """A link to the original, or to a crop's photo, if a browser can open it."""
     file = storage.without_secrets((location or "").partition(BOX_MARK)[0])
     if file.startswith("/") and looks_like_image(file):
         return "file://" + quote(os.fsencode(file))
@@ -64,8 +64,8 @@ def _stored(decision: Decision) -> dict[str, Any]:
     }
 
 
-def _image(found: Findings, image: Image) -> dict[str, Any]:
-    """Without its empty fields, which content.js fills in."""
+def _image(found: Findings, image: ReviewedImage) -> dict[str, Any]:
+    """An image's data for the page, without the empty fields, which content.js fills in."""
     fields = {
         "digest": image.digest,
         "splits": list(dict.fromkeys(filter(None, (found.entries[row].split for row in image.rows)))),
@@ -186,7 +186,7 @@ def _annotated_examples(found: Findings) -> list[int]:
 def _pictures(
     found: Findings, pictures: Pictures, small: list[int], large: list[int], rest: list[int], track: Tracker
 ) -> tuple[dict[int, str], dict[int, str]]:
-    """Its own, and those of the data set that it is compared with."""
+    """The thumbnails of the data set, and of the one that it is compared with."""
     theirs = [row for overlap in found.overlaps for row in overlap.others][:MOST_PICTURES]
     side, other = card_side(len(large) + len(theirs)), found.comparison
     sides = dict.fromkeys(rest, browsing_side(len(rest))) | dict.fromkeys(large[:MOST_PICTURES], side)

@@ -10,8 +10,8 @@ from PIL import Image
 
 from imageshards.images.drawing import with_annotations
 from imageshards.output.edits import Decision
-from imageshards.readers.dataset import Dataset
-from imageshards.readers.pictures import Pictures, Preview, Request
+from imageshards.readers import Dataset
+from imageshards.readers.pictures import Pictures, Request, SmallPicture
 from imageshards.records import Record
 from imageshards.report.checks.catalog import RecordInfo
 from imageshards.report.phases import Tracker
@@ -26,12 +26,12 @@ def _side(pictures: int, budget: int, largest: int) -> int:
 
 
 def card_side(pictures: int) -> int:
-    """For the images of findings."""
+    """The side of a thumbnail for an image with a finding."""
     return _side(pictures, 16 << 20, 512)
 
 
 def browsing_side(pictures: int) -> int:
-    """For the others."""
+    """The side of a thumbnail for an image with no finding."""
     return _side(pictures, 8 << 20, 224)
 
 
@@ -46,9 +46,9 @@ def data_uri(image: Image.Image, side: int) -> str:
 
 
 def of_originals(decisions: Mapping[int, Decision], pictures: Pictures, side: int) -> dict[int, str]:
-    """For decisions on images that have no record."""
+    """Thumbnails for the decisions on images that have no record."""
 
-    def encode(request: Request, preview: Preview | None, _: str | None) -> tuple[int, str | None]:
+    def encode(request: Request, preview: SmallPicture | None, _: str | None) -> tuple[int, str | None]:
         return request.row, data_uri(preview.image, side) if preview else None
 
     requests = (Request(row, one.uri, one.location or None, None, side) for row, one in decisions.items())
@@ -80,7 +80,7 @@ def thumbnails(
     """By row, a `data:` URI of the size asked for. A picture that cannot be read is left out."""
     annotated: dict[int, Record] = {}
 
-    def encode(request: Request, preview: Preview | None, _: str | None) -> tuple[int, str | None]:
+    def encode(request: Request, preview: SmallPicture | None, _: str | None) -> tuple[int, str | None]:
         record = annotated.pop(request.row, None)
         if not preview:
             return request.row, None

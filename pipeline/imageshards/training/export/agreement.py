@@ -9,11 +9,11 @@ from itertools import islice
 import numpy as np
 
 from imageshards.errors import Error
-from imageshards.images.pictures import ArrayPicture
+from imageshards.images import ArrayPicture
 from imageshards.inputs.fetching import Picture
-from imageshards.models.convert.checks import trial_images
+from imageshards.models.checks import trial_images
 from imageshards.options import Options
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.readers.embedder import ModelEmbedder
 from imageshards.rows import Unusable
 from imageshards.training import sources
@@ -26,7 +26,7 @@ _BROKEN, _FEWEST_FOR_A_SPREAD = 0.15, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Agreement:
+class ExportAgreement:
     task: Task
     expected: np.ndarray  # [N, K], from predict
     exported: np.ndarray
@@ -57,7 +57,7 @@ def _readable(images: Iterable[sources.NamedImage]) -> Iterator[Picture]:
 
 
 def dataset_pictures(trained: Trained) -> Iterator[Picture]:
-    """Those of the data set that was trained on, if it and they are still to be had."""
+    """Pictures of the data set that was trained on, if they can still be had."""
     found = False
     with contextlib.suppress(Error):
         dataset = Dataset.open(trained.dataset)
@@ -84,7 +84,7 @@ def compare(
     embedder: ModelEmbedder,
     run: Callable[[Picture], np.ndarray],
     pictures: Iterable[Picture],
-) -> Agreement:
+) -> ExportAgreement:
     expected, exported, refused = [], [], Counter[str]()
     for picture in pictures:
         try:
@@ -98,4 +98,4 @@ def compare(
             continue
         ((_, embedding),) = embedder.embedded([(None, pixels)])
         expected.append(trained.head.outputs(np.array([embedding]))[0])
-    return Agreement(trained.head.task, np.array(expected), np.array(exported), refused)
+    return ExportAgreement(trained.head.task, np.array(expected), np.array(exported), refused)

@@ -11,12 +11,12 @@ from imageshards import storage
 from imageshards.errors import Error, InputError, JobError
 from imageshards.inputs.fetching import Picture
 from imageshards.models import Model
-from imageshards.models.convert.reasons import reason
+from imageshards.models.checks import reason
 from imageshards.models.model import list_files
 from imageshards.readers.embedder import ModelEmbedder
 from imageshards.training import outputs
-from imageshards.training.export.agreement import Agreement, compare, drawn_pictures
-from imageshards.training.export.network import Network
+from imageshards.training.export.agreement import ExportAgreement, compare, drawn_pictures
+from imageshards.training.export.network import TrainedNetwork
 from imageshards.training.folder import Trained
 
 # By the path's ending. Each is a module here with `write(network, path)` and `load(network, path)`.
@@ -27,7 +27,7 @@ _MARK = "assets.extra/imageshards.json"
 
 @dataclasses.dataclass(frozen=True)
 class Exported:
-    agreement: Agreement
+    agreement: ExportAgreement
     drawn: bool  # it was checked on drawn patterns, for want of images
     how: str | None  # to prepare its input, unless it takes image files
     bytes: int
@@ -60,7 +60,7 @@ def _put(result: Path, target: str) -> int:
     return sum(entry.size for entry in files.values())
 
 
-def _network(trained: Trained, model: Model, kind: str) -> Network:
+def _network(trained: Trained, model: Model, kind: str) -> TrainedNetwork:
     if not model.from_torch:
         from imageshards.training.export.graph import Graph
 
@@ -69,7 +69,7 @@ def _network(trained: Trained, model: Model, kind: str) -> Network:
         raise InputError(
             f"{model.source} is a PyTorch model, which has no TensorFlow form. Export it to NAME.onnx."
         )
-    return Network(trained, model)
+    return TrainedNetwork(trained, model)
 
 
 def export(trained: Trained, model: Model, target: str, pictures: Iterable[Picture]) -> Exported:

@@ -5,13 +5,13 @@ from typing import Any
 from imageshards.environment import import_tensorflow
 from imageshards.models import Model
 from imageshards.models.transfer import local_folder
-from imageshards.training.export.network import Network
+from imageshards.training.export.network import TrainedNetwork
 from imageshards.training.folder import Trained
 
 tf = import_tensorflow()
 
 
-class Graph(Network):
+class Graph(TrainedNetwork):
     def __init__(self, trained: Trained, model: Model) -> None:
         super().__init__(trained, model)
         self.body = tf.saved_model.load(str(local_folder(model, "tensorflow")))

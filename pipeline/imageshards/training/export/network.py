@@ -6,8 +6,7 @@ import numpy as np
 from PIL import Image
 
 from imageshards.errors import InputError
-from imageshards.images.framing import Framing
-from imageshards.images.pictures import ModelInput
+from imageshards.images import Framing, ModelInput
 from imageshards.inputs.fetching import Picture
 from imageshards.models import Model
 from imageshards.models.catalog import is_onnx
@@ -16,7 +15,7 @@ from imageshards.training.folder import Trained
 METADATA_FILE = "imageshards.json"
 
 
-class Network:
+class TrainedNetwork:
     def __init__(self, trained: Trained, model: Model) -> None:
         if is_onnx(model.source):
             raise InputError(

@@ -10,7 +10,7 @@ from imageshards.environment import require, usable_cores
 from imageshards.inputs.fetching import Picture
 from imageshards.models.torch_files import Usage, require_libraries
 from imageshards.models.transfer import local_folder
-from imageshards.training.export.network import Network
+from imageshards.training.export.network import TrainedNetwork
 from imageshards.training.folder import as_json
 
 _OPSETS = {"tensorflow": 17, "torch": 18}
@@ -43,7 +43,7 @@ def _from_tensorflow(graph: Any) -> Any:
     return model
 
 
-def _from_torch(network: Network) -> Any:
+def _from_torch(network: TrainedNetwork) -> Any:
     require("onnxscript", "onnx", "An .onnx file")
     require_libraries(f"Exporting {network.model.source}")
     from imageshards.models.torch_network import ImageNetwork, torch
@@ -72,13 +72,13 @@ def _from_torch(network: Network) -> Any:
     ).model_proto
 
 
-def write(network: Network, path: Path) -> None:
+def write(network: TrainedNetwork, path: Path) -> None:
     model = _from_torch(network) if network.model.from_torch else _from_tensorflow(network)
     model.metadata_props.add(key="imageshards", value=as_json(network.metadata(takes_pixels=True)))
     path.write_bytes(model.SerializeToString())
 
 
-def load(network: Network, path: Path) -> Callable[[Picture], np.ndarray]:
+def load(network: TrainedNetwork, path: Path) -> Callable[[Picture], np.ndarray]:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores()

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from imageshards.images import classic, jpeg
+from imageshards.images import ArrayPicture, Framing, ModelInput, classic, jpeg
 from imageshards.images.decode import format_of
-from imageshards.images.framing import Framing
-from imageshards.images.pictures import ArrayPicture, ModelInput
 from imageshards.inputs.fetching import Picture
 from imageshards.rows import Unusable
 from imageshards.training.export.graph import Graph, tf
@@ -28,7 +26,10 @@ _HEAD_BYTES, _ORIENTATION_TAG = 1 << 17, 0x0112
 
 
 def _exif_orientation(data: Any) -> Any:
-    """From 1 to 8. TensorFlow's decoders ignore it, and most photos from a phone need it."""
+    """The EXIF orientation, from 1 to 8.
+
+    TensorFlow's decoders ignore it, and most photos from a phone need it.
+    """
     head = tf.io.decode_raw(tf.strings.substr(data, 0, _HEAD_BYTES), tf.uint8, fixed_length=_HEAD_BYTES)
     head = tf.cast(tf.reshape(head, [-1]), tf.int32)
     marks = [tf.equal(head[n : n - 6], byte) for n, byte in enumerate(b"Exif\0\0")]

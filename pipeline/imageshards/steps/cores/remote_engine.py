@@ -17,14 +17,17 @@ from typing import BinaryIO
 import numpy as np
 
 from imageshards.models import Engine
-from imageshards.steps.processes import for_another_process
+from imageshards.steps.cores.processes import for_another_process
 
 _CHANNELS = 2  # one is filled while the engine has the other
 _IMAGES = 32  # in a channel
 
 
 def _memory_file() -> BinaryIO:
-    """It has no name, so a killed job leaves nothing, and a container's small /dev/shm is no limit."""
+    """A file in memory.
+
+    It has no name, so a killed job leaves nothing, and a container's small /dev/shm is no limit.
+    """
     if hasattr(os, "memfd_create"):
         return open(os.memfd_create("imageshards-pixels"), "r+b")
     return tempfile.TemporaryFile()

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import io
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -23,14 +23,20 @@ from imageshards.output.ownership import PreviousRun
 from imageshards.output.parts import bytes_in, content_of
 from imageshards.output.prefix import Prefix
 from imageshards.output.status import Run
-from imageshards.output.summary import record_spec
+from imageshards.output.summary import Shard, Summary, record_spec
 from imageshards.records import Record, RecordSpec
-from imageshards.steps.checking import ShardPlan
-from imageshards.steps.processes import ProcessTask, helpers_of
 
 _WINDOW_BYTES, _WINDOW_RECORDS = 8 << 20, 2048
 _LARGEST_GAP = 128 << 10  # reading past this much costs less than another request
 _OPEN_SHARDS = 8  # at any rank, one for each split would do
+
+
+@dataclass(frozen=True)
+class ShardPlan:
+    summary: Summary  # with no shards yet
+    shards: dict[str, Shard]  # by provisional name. Sizes and checksums are known only of those kept
+    kept: Mapping[str, str]  # those that are on disk already, with the names that they have there
+    unpacked: frozenset[str]  # previous shards that must be readable in any order
 
 
 def unpacked_path(prefix: Prefix, run_id: str, shard_name: str) -> str:
@@ -62,37 +68,33 @@ class FieldReader:
     def read(self, saved_fields: Sequence[SavedField]) -> list[bytes]:
         found: dict[tuple[str, int], bytes] = {}
         seekable = []
-        for saved_field in saved_fields:
-            if saved_field.record is None or saved_field.file in self._unpacked:
-                seekable.append(saved_field)
+        for field in saved_fields:
+            if field.record is None or field.file in self._unpacked:
+                seekable.append(field)
                 continue
-            cursor = self._cursors.get(saved_field.file)
-            if cursor is None or cursor.number > saved_field.record:
-                cursor = self._cursors[saved_field.file] = _Cursor(self._previous(saved_field.file))
-            found[saved_field.file, saved_field.offset] = bytes_in(
-                cursor.record(saved_field.record), saved_field
-            )
-        seekable.sort(key=lambda saved_field: (saved_field.file, saved_field.offset))
+            cursor = self._cursors.get(field.file)
+            if cursor is None or cursor.number > field.record:
+                cursor = self._cursors[field.file] = _Cursor(self._previous(field.file))
+            found[field.file, field.offset] = bytes_in(cursor.record(field.record), field)
+        seekable.sort(key=lambda field: (field.file, field.offset))
         runs = split_when(
             seekable, lambda a, b: a.file != b.file or b.offset - a.offset - a.length > _LARGEST_GAP
         )
         with ThreadPoolExecutor(threads := storage.concurrency(self._prefix.folder)) as pool:
             for more in (pool.map if threads > 1 else map)(self._read_run, runs):
                 found.update(more)
-        data = [found[saved_field.file, saved_field.offset] for saved_field in saved_fields]
-        for saved_field, content in zip(saved_fields, data, strict=True):
-            if google_crc32c.value(content) != saved_field.crc:
-                raise JobError(
-                    f"{self._path(saved_field)} was damaged after it was written. Run the job again."
-                )
+        data = [found[field.file, field.offset] for field in saved_fields]
+        for field, content in zip(saved_fields, data, strict=True):
+            if google_crc32c.value(content) != field.crc:
+                raise JobError(f"{self._path(field)} was damaged after it was written. Run the job again.")
         return data
 
-    def _path(self, saved_field: SavedField) -> str:
-        if saved_field.record is None:
-            return storage.join(self._prefix.parts, saved_field.file)
-        if saved_field.file in self._unpacked:
-            return unpacked_path(self._prefix, self._run_id, saved_field.file)
-        return self._prefix.shard(saved_field.file)
+    def _path(self, field: SavedField) -> str:
+        if field.record is None:
+            return storage.join(self._prefix.parts, field.file)
+        if field.file in self._unpacked:
+            return unpacked_path(self._prefix, self._run_id, field.file)
+        return self._prefix.shard(field.file)
 
     def _read_run(self, run: Sequence[SavedField]) -> dict[tuple[str, int], bytes]:
         start = run[0].offset
@@ -128,7 +130,7 @@ class StagedShard:
 
 
 def _length(planned: PlannedRecord) -> int:
-    return sum([saved_field.length for saved_field in planned.checkpoint.saved_fields])
+    return sum([field.length for field in planned.checkpoint.saved_fields])
 
 
 def write_shard(
@@ -144,16 +146,13 @@ def write_shard(
     def records() -> Iterator[Record]:
         nonlocal count
         for window in constrained_batches(planned, _WINDOW_BYTES, _WINDOW_RECORDS, _length, strict=False):
-            data = iter(
-                reader.read([saved_field for one in window for saved_field in one.checkpoint.saved_fields])
-            )
+            data = iter(reader.read([field for one in window for field in one.checkpoint.saved_fields]))
             index.write(b"".join([index_line(one) for one in window]))
             count += len(window)
             storage.start_flushing(shard)
             for one in window:
                 contents = {
-                    saved_field.kind: content_of(saved_field, next(data))
-                    for saved_field in one.checkpoint.saved_fields
+                    field.kind: content_of(field, next(data)) for field in one.checkpoint.saved_fields
                 }
                 yield Record(**vars(one.fields), **contents)
 
@@ -171,7 +170,7 @@ Slices = tuple[str, Iterable[PlannedRecords]]  # of the shard with that name
 
 
 @dataclass(frozen=True)
-class Writing(Task[Slices, StagedShard]):
+class WriteTask(Task[Slices, StagedShard]):
     settings_ids: tuple[str, ...]
     run: Run
     shard_plan: ShardPlan
@@ -188,16 +187,3 @@ class Writing(Task[Slices, StagedShard]):
 
     def take(self, shards: Iterable[Slices]) -> Iterator[StagedShard]:
         return (self._write(name, slices) for name, slices in shards if name not in self.shard_plan.kept)
-
-
-def writing(
-    settings_ids: tuple[str, ...],
-    run: Run,
-    shard_plan: ShardPlan,
-    previous: PreviousRun,
-    unpacked: Iterable[str],
-) -> Task[Slices, StagedShard]:
-    """`unpacked` is only to wait for."""
-    make = functools.partial(Writing, settings_ids, run, shard_plan, previous)
-    helpers = helpers_of(run.id)
-    return ProcessTask(helpers, make, together=1) if helpers.started else make()

@@ -12,7 +12,7 @@ from cachetools import FIFOCache
 from imageshards.blocks import Task
 from imageshards.item import LoadedItem
 from imageshards.models import Engine
-from imageshards.steps.loading import Batch
+from imageshards.steps.load import Batch
 
 _REMEMBERED = 1024  # the rows of one image have one rank, so they come close together
 
@@ -40,7 +40,7 @@ def _with_embedding(item: LoadedItem, places: dict[_Image, _Place]) -> LoadedIte
     return item.with_(pixels=None, image=None, mask=None).rejected(*problem)
 
 
-class Embedding(Task[Batch, Batch]):
+class EmbedTask(Task[Batch, Batch]):
     """An image that several rows list is embedded once."""
 
     def __init__(self, engine: Engine, model_load: str) -> None:

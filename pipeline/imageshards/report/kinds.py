@@ -20,7 +20,7 @@ DEFAULT_KINDS = ("copies", "overlap", "placeholder")
 
 
 def kinds_named(text: str) -> tuple[str, ...]:
-    """From the text of --accept."""
+    """The kinds that the text of --accept names."""
     sets = {kind: (kind,) for kind in KINDS} | {"flaws": tuple(FLAWS), "all": ALL, "none": ()}
     if unknown := [name for name in text.split("+") if name not in sets]:
         raise InputError(f"--accept has no {unknown[0]!r}. Join any of these with +: {', '.join(sets)}.")

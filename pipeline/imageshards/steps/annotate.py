@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imageshards.images import masks
+from imageshards.images import FilePicture, ImageSpec, masks
 from imageshards.images.geometry import (
     Placement,
     find_frame,
@@ -14,15 +14,14 @@ from imageshards.images.geometry import (
     placement_for,
     same_shape,
 )
-from imageshards.images.pictures import FilePicture, ImageSpec
 from imageshards.inputs.fetching import Picture
 from imageshards.item import LoadedItem
-from imageshards.objects import Annotation, MaskFile, Object, ObjectCounts, Runs, Shape
+from imageshards.objects import Object, ObjectCounts
 from imageshards.records import SourceSize, StoredImage
-from imageshards.rows import DroppedObject, Row, Unusable
+from imageshards.rows import Annotation, DroppedObject, MaskFile, Row, Runs, Shape, Unusable
 
 _MOSTLY = 0.75  # a box with less of its area inside the image suggests another convention
-_HALF = 0.499  # with less, clipping would make another box of it
+_HALF = 0.499  # with less of a box inside the image, clipping would make it a different box
 
 
 class _Converter:

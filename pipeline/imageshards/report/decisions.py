@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from imageshards import storage
 from imageshards.output import edits
 from imageshards.output.edits import KEEP, LABEL, Decision, key_of
-from imageshards.readers.dataset import Dataset
+from imageshards.readers import Dataset
 from imageshards.report.checks.catalog import RecordInfo
 
 KEPT_BY_HAND, LABELLED_BY_HAND = "keep:hand", "label:hand"

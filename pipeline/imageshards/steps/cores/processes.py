@@ -31,14 +31,17 @@ ASKS, RESULT, FINISHED, FAILED = range(4)
 _MOST_DESCRIPTORS = 16
 _SETTINGS = {
     "OPENBLAS_NUM_THREADS": "1",
-    # Or glibc gives each image's memory back to the system, which takes up to a fifth of the time.
+    # Without these, glibc gives each image's memory back to the system, at up to a fifth of the time.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
 
 
 class Helper:
-    """It runs each task on a thread of its own, since a worker may run several bundles at once."""
+    """One helper process.
+
+    It runs each task on a thread of its own, since a worker may run several bundles at once.
+    """
 
     def __init__(self, module: str) -> None:
         self.tasks = 0
@@ -72,7 +75,7 @@ class Helper:
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
-        """For talking to it, which fails only if it has died."""
+        """Turns a failure to talk to the helper into an error that says why it died."""
         try:
             yield
         except (EOFError, OSError) as error:
@@ -97,14 +100,14 @@ class Helper:
 
 
 class Helpers:
-    """Those that one process has started for one job. They end with that process, if not before."""
+    """The helpers that one process has started for one job. They end with that process, if not before."""
 
     def __init__(self) -> None:
         self.started: list[Helper] = []
         self._borrowers, self._lock = 0, threading.RLock()
 
     def start(self, count: int, module: str) -> None:
-        """Each imports `module` at once, so that it is ready when work comes."""
+        """Starts helpers until there are `count`. Each imports `module` at once, to be ready for work."""
         with self._lock:
             self.started = [helper for helper in self.started if helper.process.poll() is None]
             try:
@@ -146,8 +149,8 @@ def stop_helpers(job: str) -> None:
 class ProcessTask(Task[In, Out]):
     """A task that helpers share. Each runs a task of its own, and asks for `together` values at a time."""
 
-    def __init__(self, helpers: Helpers, make: Callable[..., Task[In, Out]], together: int) -> None:
-        self._lender, self._make, self._together = helpers, make, together
+    def __init__(self, helpers: Helpers, together: int) -> None:
+        self._lender, self._together = helpers, together
         self.helpers = helpers.borrow()
         self._connections: list[Connection] = []
         self._working: dict[Connection, int] = {}
@@ -155,9 +158,9 @@ class ProcessTask(Task[In, Out]):
         self._shared: deque[In] = deque()
         self._asking: deque[int] = deque()
 
-    def start_task(self, number: int) -> Connection:
-        """In the helper with that number."""
-        return self.helpers[number].start_task(self._make, ())
+    def start_in(self, helper: Helper, number: int) -> Connection:
+        """Calls `start_task` of the helper, which has that number among those of this task."""
+        raise NotImplementedError
 
     def owner(self, value: In) -> int | None:
         """The number of the helper that must get it, or None for the first that asks."""
@@ -168,7 +171,7 @@ class ProcessTask(Task[In, Out]):
 
     def take(self, values: Iterable[In]) -> Iterator[Out]:
         for number in range(len(self._connections), len(self.helpers)):
-            self._connections.append(self.start_task(number))
+            self._connections.append(self.start_in(self.helpers[number], number))
             self._working[self._connections[number]] = number
         for value in values:
             owner = self.owner(value)

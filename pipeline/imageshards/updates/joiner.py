@@ -1,4 +1,4 @@
-"""The two joins, as plain functions: from what is known under a name, or of one content, to items."""
+"""The logic of the two joins: from the facts under one name, or with one digest, to items."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,17 +16,19 @@ from imageshards.rows import EXCLUDED, DroppedObject, Rejection, Row
 from imageshards.updates import edits, moves
 from imageshards.updates.append import ADD, AppendTarget, Merger
 from imageshards.updates.identity import (
-    Content,
     ContentReader,
+    ImageContent,
     Places,
     given_name,
     number_of,
     numbered,
     photo_of,
 )
-from imageshards.updates.images import Fact, Image, known_images, listed_images, name_apart, pair, uri_of
+from imageshards.updates.images import Fact, ImageFacts, known_images, listed_images, name_apart, pair, uri_of
 
-_REPLACED = "replaced"  # the state of a decision whose name another has taken. It lasts if its image is found
+# The state of a decision whose image's name now belongs to another image, with a decision of its own. It is
+# dropped unless the second join finds its image under a new name.
+_REPLACED = "replaced"
 
 
 @dataclass(frozen=True)
@@ -38,19 +40,17 @@ class JoinSettings:
     keeps_splits: bool = False  # --stratify: an image has the split that it had
     # These are known only once the job runs.
     places: Places = field(default_factory=lambda: Places(()))
-    base: AppendTarget | None = None  # under --append
+    appended_to: AppendTarget | None = None  # under --append
 
     @property
     def follows(self) -> bool:
         """Whether a moved image has more to take along than its embedding."""
-        return not self.base and (self.has_edits or self.keeps_splits)
+        return not self.appended_to and (self.has_edits or self.keeps_splits)
 
 
 def _preference(checkpoint: Checkpoint) -> tuple[Any, ...]:
     """Where two attempts made the same field, every runner must pick the same one: a shard's, if any."""
-    return checkpoint.rank is None, [
-        (saved_field.file, saved_field.offset) for saved_field in checkpoint.saved_fields
-    ]
+    return checkpoint.rank is None, [(one.file, one.offset) for one in checkpoint.saved_fields]
 
 
 def _distinct(checkpoints: list[Checkpoint]) -> tuple[Checkpoint, ...]:
@@ -63,8 +63,8 @@ def _distinct(checkpoints: list[Checkpoint]) -> tuple[Checkpoint, ...]:
     return tuple(sorted(kinds.values(), key=_preference))
 
 
-class Settling:
-    """Collects what becomes of some images."""
+class Joiner:
+    """Turns facts into items, decisions and rejections, for the images of one key of a shuffle."""
 
     def __init__(self, settings: JoinSettings) -> None:
         self._settings, self._places = settings, settings.places
@@ -72,9 +72,9 @@ class Settling:
         self.decisions: list[Decision] = []  # those that last
         self.rejections: list[Rejection] = []
         self.counts = Counts()
-        self.left: list[Image] = []  # for the second join
-        base = settings.base
-        self._merger = Merger(base, settings.on_conflict, self.counts) if base else None
+        self.left: list[ImageFacts] = []  # for the second join
+        appended_to = settings.appended_to
+        self._merger = Merger(appended_to, settings.on_conflict, self.counts) if appended_to else None
 
     def by_name(self, facts: Iterable[Fact]) -> None:
         """The first join."""
@@ -89,7 +89,7 @@ class Settling:
                 self.items.append(item)
                 continue
             found = list(listed_images(some, self._places))
-            self.left += [image for image in found if not (image.rows or self._settings.base)]
+            self.left += [image for image in found if not (image.rows or self._settings.appended_to)]
             namesakes.append(
                 ([image for image in found if image.rows], known_images(name, some, self._places))
             )
@@ -99,7 +99,7 @@ class Settling:
 
     def _as_before(self, facts: Sequence[Fact]) -> Item | None:
         """The usual case, quickly: one row, which is new or is where its record has it."""
-        if len(facts) > 2 or self._settings.follows or self._settings.base:
+        if len(facts) > 2 or self._settings.follows or self._settings.appended_to:
             return None
         row, found = facts[0], facts[-1]
         row, found = (row, found) if type(row) is Row else (found, row)
@@ -111,25 +111,30 @@ class Settling:
         return quickly(Item, row=row, checkpoints=(found,)) if is_same else None  # type: ignore[arg-type]
 
     def _in_doubt(
-        self, listed: Sequence[Image], known: Sequence[Image]
-    ) -> Iterator[tuple[Image, Sequence[Image]]]:
+        self, listed: Sequence[ImageFacts], known: Sequence[ImageFacts]
+    ) -> Iterator[tuple[ImageFacts, Sequence[ImageFacts]]]:
         """The listed images whose pixels must be known now, each with the known ones at its place."""
         settings, has_decisions = self._settings, any(image.decisions for image in known)
         stored = [image for image in known if image.is_known]
         is_choice = bool(stored) and len(listed) + len(stored) > 2
-        at_place, known_at = (
-            Counter(image.place for image in stored),
-            map_reduce(known, lambda one: one.place),
-        )
+        at_place = Counter(image.place for image in stored)
+        known_at = map_reduce(known, lambda one: one.place)
         for image in listed:
             has_moved = at_place[image.place] != 1
             # Only a plain file can be asked cheaply whether it is still the same.
             may_be_swapped = settings.follows and is_plain_file(image.rows[0])
-            if has_decisions or (stored and (settings.base or may_be_swapped)) or (is_choice and has_moved):
+            if (
+                has_decisions
+                or (stored and (settings.appended_to or may_be_swapped))
+                or (is_choice and has_moved)
+            ):
                 yield image, known_at.get(image.place, ())
 
-    def _read(self, images: Sequence[tuple[Image, Sequence[Image]]]) -> None:
-        """Each comes with the known images that it may be."""
+    def _read(self, images: Sequence[tuple[ImageFacts, Sequence[ImageFacts]]]) -> None:
+        """Finds each image's digest.
+
+        An image comes with the known ones that it may be, which may spare reading it.
+        """
         asked = []
         for image, known in images:
             seen = (one.last_seen(self._places, image.place) for one in (image, *known[::-1]))
@@ -137,13 +142,13 @@ class Settling:
         for (image, _), content in zip(images, self._settings.reader.of_all(asked), strict=True):
             image.now = content
 
-    def _settle_namesakes(self, listed: list[Image], known: list[Image]) -> None:
+    def _settle_namesakes(self, listed: list[ImageFacts], known: list[ImageFacts]) -> None:
         settings = self._settings
-        new_ones, gone = pair(listed, known, bool(settings.base), settings.on_conflict == ADD)
+        new_ones, gone = pair(listed, known, bool(settings.appended_to), settings.on_conflict == ADD)
         unpaired = set(new_ones)
         paired = [image for image in listed if image not in unpaired]
         name_apart(new_ones, [*paired, *(image for image in gone if image.is_known)])
-        if settings.base:
+        if settings.appended_to:
             self._forget_rejections(listed, gone)
             for image in paired if settings.has_input else gone:
                 self.settle(image)
@@ -160,7 +165,7 @@ class Settling:
             else:
                 self.settle(image)
 
-    def _forget_rejections(self, listed: Sequence[Image], gone: Sequence[Image]) -> None:
+    def _forget_rejections(self, listed: Sequence[ImageFacts], gone: Sequence[ImageFacts]) -> None:
         """A row that is listed again is judged again, whichever name it gets this time."""
         sources = {storage.redact(row.source) for image in listed for row in image.rows}
         for image in (*listed, *gone):
@@ -168,10 +173,10 @@ class Settling:
                 one for one in image.rejections if one.source not in sources or one.reason == EXCLUDED
             ]
 
-    def _on_other_pixels(self, image: Image, digest: str) -> Iterator[Image]:
+    def _on_other_pixels(self, image: ImageFacts, digest: str) -> Iterator[ImageFacts]:
         """Takes from an image what belongs to others that had its name, since those may be elsewhere now."""
         own = [one for one in image.decisions if image.is_about(one)]
-        holding, others = edits.sorted_out(own, digest or image.digest)
+        holding, others = edits.split_by_pixels(own, digest or image.digest)
         image.decisions = [one for one in image.decisions if not image.is_about(one)] + [
             *filter(None, [holding])
         ]
@@ -179,21 +184,21 @@ class Settling:
             image.digest = image.digest or holding.digest or ""
         state = (_REPLACED if holding else STALE) if image.rows else None
         lost = {
-            one.digest: Image(
+            one.digest: ImageFacts(
                 image.uri, image.place, one.digest or "", decisions=[replace(one, state=state or one.state)]
             )
             for one in others
         }
         if self._settings.follows and image.digest and digest not in ("", image.digest):
-            old = lost.setdefault(image.digest, Image(image.uri, image.place, image.digest))
+            old = lost.setdefault(image.digest, ImageFacts(image.uri, image.place, image.digest))
             old.checkpoints = [found for found in image.checkpoints if found.digest == image.digest]
         return iter(lost.values())
 
-    def look(self, images: Iterable[Image]) -> None:
+    def look(self, images: Iterable[ImageFacts]) -> None:
         """Reads the new ones among them, so that the second join can go by their content."""
-        self._read([(image, ()) for image in images if image.rows and image.now == Content()])
+        self._read([(image, ()) for image in images if image.rows and image.now == ImageContent()])
 
-    def by_content(self, images: Iterable[Image]) -> None:
+    def by_content(self, images: Iterable[ImageFacts]) -> None:
         """The second join, in a run on the whole input."""
         for digest, some in map_reduce(images, content_key).items():
             if digest and self._settings.follows:
@@ -201,7 +206,7 @@ class Settling:
             for image in some:
                 self.settle(image)
 
-    def by_place(self, images: Iterable[Image]) -> None:
+    def by_place(self, images: Iterable[ImageFacts]) -> None:
         """The second join under --append, where a known file may be named by another path."""
         groups = [
             ([image for image in some if image.rows], [image for image in some if not image.rows])
@@ -216,16 +221,16 @@ class Settling:
             for image in (*listed, *gone):
                 self.settle(image)
 
-    def _items_of(self, image: Image, has_same_pixels: bool) -> list[Item]:
-        """Before the decisions."""
-        number, keeps_name = number_of(image.uri), self._settings.base and image.is_known
+    def _items_of(self, image: ImageFacts, has_same_pixels: bool) -> list[Item]:
+        """The image's items, before any decision is applied."""
+        number, keeps_name = number_of(image.uri), self._settings.appended_to and image.is_known
         image.rows = [
             _renamed(row, image.uri if keeps_name else numbered(row.uri, number)) for row in image.rows
         ]
         image.checkpoints = list(_distinct([self._usable(found, image) for found in image.checkpoints]))
         if not self._merger:
             return [Item(row, tuple(image.checkpoints)) for row in image.rows]
-        decided = edits.undone(image, self.counts)
+        decided = edits.undo_decisions(image, self.counts)
         image.records = [item.with_(row=_renamed(item.row, image.uri)) for item in image.records]
         if not (image.rows and image.records):
             return image.records or [Item(row, tuple(image.checkpoints)) for row in image.rows]
@@ -238,7 +243,7 @@ class Settling:
         self.counts.counters.update(csvRowsCount=merged, existingFile=merged, reused=max(merged, 0))
         return items
 
-    def _usable(self, found: Checkpoint, image: Image) -> Checkpoint:
+    def _usable(self, found: Checkpoint, image: ImageFacts) -> Checkpoint:
         """A version is of one file. If the rows' file is another, it must be read."""
         if not image.rows:
             return found
@@ -246,11 +251,11 @@ class Settling:
             return replace(found, version=image.now.version)
         return found if self._places.of(found.location) == image.place else replace(found, version="")
 
-    def settle(self, image: Image) -> None:
+    def settle(self, image: ImageFacts) -> None:
         has_same_pixels = bool(image.now.problem) or not image.rows or image.has_pixels_of(image)
         items = self._items_of(image, has_same_pixels)
-        now = image.now if image.now.digest else Content(image.digest if image.records else "")
-        holding, others = edits.sorted_out(
+        now = image.now if image.now.digest else ImageContent(image.digest if image.records else "")
+        holding, others = edits.split_by_pixels(
             [one for one in image.decisions if image.is_about(one)], now.digest
         )
         lasting = [replace(one, state=STALE) if items else one for one in others if not (items and holding)]
@@ -262,7 +267,7 @@ class Settling:
         if on_objects:
             items, decisions = self._with_object_edits(items, on_objects, has_same_pixels)
             lasting += decisions
-        self.items += edits.applied(holding, items, self.counts) if holding or image.records else items
+        self.items += edits.apply_decision(holding, items, self.counts) if holding or image.records else items
         self.decisions += [one for one in lasting if one.action != RESET and one.state != _REPLACED]
         self._keep_rejections(image, any(item.object_edits or not item.carried for item in items))
 
@@ -270,16 +275,17 @@ class Settling:
         self, items: list[Item], decisions: list[Decision], has_same_pixels: bool
     ) -> tuple[list[Item], list[Decision]]:
         if not items:
-            sorted_out = (
-                edits.sorted_out(some, "") for some in map_reduce(decisions, lambda d: key_of(d.uri)).values()
+            split_by_pixels = (
+                edits.split_by_pixels(some, "")
+                for some in map_reduce(decisions, lambda d: key_of(d.uri)).values()
             )
-            return [], [one for holding, others in sorted_out for one in (holding, *others) if one]
+            return [], [one for holding, others in split_by_pixels for one in (holding, *others) if one]
         more = has_same_pixels, self._settings.reader, self.counts
         edited = [edits.with_object_edits(item, decisions, *more) for item in items]
         return [item for item, _ in edited], edited[0][1]
 
-    def _keep_rejections(self, image: Image, has_new_objects: bool) -> None:
-        """Those of earlier runs stay on the lists, unless this run judges the same thing again."""
+    def _keep_rejections(self, image: ImageFacts, has_new_objects: bool) -> None:
+        """Keeps earlier runs' rejections on the lists, unless this run judges the same thing again."""
         for one in image.rejections:
             if isinstance(one, DroppedObject):
                 if not (has_new_objects and one.reason in (EXCLUDED, "image_rejected")):
@@ -294,6 +300,6 @@ def _renamed(row: Row, uri: str) -> Row:
     return row if row.uri == uri else replace(row, uri=uri)
 
 
-def content_key(image: Image) -> str:
-    """Empty if it is not known."""
+def content_key(image: ImageFacts) -> str:
+    """The digest by which the second join gathers the image. Empty if it is not known."""
     return image.now.digest if image.rows else image.digest or next((c.digest for c in image.checkpoints), "")

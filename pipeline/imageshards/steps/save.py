@@ -13,16 +13,14 @@ from imageshards.blocks import PlannedRecords, Rejections, Task
 from imageshards.counts import Counts
 from imageshards.item import Checkpoint, LoadedItem, PlannedRecord, quickly
 from imageshards.objects import ObjectCounts
-from imageshards.output import ownership
+from imageshards.output import Run, ownership
 from imageshards.output.digests import extras_hash, hash_of, record_hash
-from imageshards.output.parts import MASK, saved_field_of, write_part
+from imageshards.output.parts import MASK, FieldSettings, saved_field_of, write_part
 from imageshards.output.shards import split_of
-from imageshards.output.status import Run
 from imageshards.records import RowFields
 from imageshards.rows import EXCLUDED, Rejection
-from imageshards.steps.annotating import all_dropped
-from imageshards.steps.loader import FieldSettings
-from imageshards.steps.loading import Batch
+from imageshards.steps.annotate import all_dropped
+from imageshards.steps.load import Batch
 from imageshards.updates.objects import with_final_objects
 
 _LabelledAs = tuple[str | None, tuple[int | None, ...]]  # a split, and label ids, or None for no label
@@ -96,11 +94,11 @@ def plan_record(item: LoadedItem, written: Checkpoint | None, counts: Counts) ->
     """`written` has the fields that this run has just saved."""
     checkpoint, fields, old = item.checkpoint, item.row_fields(), item.existing
     assert checkpoint
-    for saved_field in checkpoint.saved_fields:
-        counts.shard_sources.add((item.shard, "" if saved_field.record is None else saved_field.file))
-        is_in_place = any(c.rank == item.rank and saved_field in c.saved_fields for c in item.checkpoints)
-        if saved_field.record is not None and not is_in_place:
-            counts.reordered.add(saved_field.file)
+    for field in checkpoint.saved_fields:
+        counts.shard_sources.add((item.shard, "" if field.record is None else field.file))
+        is_in_place = any(c.rank == item.rank and field in c.saved_fields for c in item.checkpoints)
+        if field.record is not None and not is_in_place:
+            counts.reordered.add(field.file)
     if written:
         counts.shard_sources.add((item.shard, ""))
         checkpoint = checkpoint.with_saved_fields([*checkpoint.saved_fields, *written.saved_fields])
@@ -132,7 +130,7 @@ class SavedBatch:
 def _write_new_work(
     items: Sequence[LoadedItem], run: Run, field_settings: FieldSettings
 ) -> dict[int, Checkpoint]:
-    """By the items' positions."""
+    """Writes one part, and gives the checkpoints in it by their items' positions."""
     checkpoints, data = {}, []
     for number, item in enumerate(items):
         if not (found := item.checkpoint):
@@ -145,7 +143,7 @@ def _write_new_work(
         if new := [
             saved_field_of(settings_id, content) for settings_id, content in made if content is not None
         ]:
-            checkpoints[number] = found.with_saved_fields([saved_field for saved_field, _ in new])
+            checkpoints[number] = found.with_saved_fields([field for field, _ in new])
             data += [content for _, content in new]
         elif found.failure:
             checkpoints[number] = found
@@ -176,7 +174,7 @@ def save(batch: Batch, run: Run, field_settings: FieldSettings) -> SavedBatch:
     return SavedBatch(blocks, Rejections(rejections), counts)
 
 
-class Saving(Task[Batch, SavedBatch]):
+class SaveTask(Task[Batch, SavedBatch]):
     """A task from batches to saved ones. In a bucket, a few are written at once."""
 
     def __init__(self, run: Run, field_settings: FieldSettings) -> None:

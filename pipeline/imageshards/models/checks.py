@@ -1,5 +1,6 @@
-"""What a network must pass before it is prepared, whichever framework runs it."""
+"""What a network must pass before it is prepared, whichever framework runs it, and why it did not."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -57,3 +58,14 @@ def difference(actual: np.ndarray, expected: np.ndarray) -> float:
     if actual.shape != expected.shape:
         return np.inf
     return float(np.linalg.norm(actual - expected) / max(float(np.linalg.norm(expected)), 1e-12))
+
+
+def reason(error: BaseException) -> str:
+    """One sentence out of a library's pages of error text."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip()
+    if unsupported := re.search(r"No conversion rule found for operations: .*", text):
+        text = unsupported.group()
+    lines = [line.strip() for line in text.splitlines() if line.strip()] or [type(error).__name__]
+    # TensorFlow and OpenVINO put the place first and the cause last; the others begin with the cause.
+    cause_last = lines[0].startswith(("in user code", "Exception from", "Check '", "Graph execution error"))
+    return lines[-1 if cause_last else 0][:300].rstrip(".:") + "."
