@@ -13,7 +13,7 @@ from benchmarks.bench import Bench, job
 from benchmarks.img2dataset import PEER, SHRINKING, peer, url_list, whole, written
 from benchmarks.measure import CORES, Cost, print_race, print_table, race
 
-_LATENCY = 0.05
+_LATENCY, _SLOW_SECONDS = 0.05, 3
 _CONNECTIONS = 64
 FLAGS = ["--records=image", "--output_format=webdataset", "--resize=256", "--allow_private_hosts"]
 FLAGS += [f"--connections_per_host={_CONNECTIONS}"]
@@ -25,10 +25,10 @@ class _Server(socketserver.ThreadingTCPServer):
 
     daemon_threads, request_queue_size = True, 1024
 
-    def __init__(self, images: Sequence[Path], failing: float) -> None:
+    def __init__(self, images: Sequence[Path], failing: float, slow_one_in: int) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.images = [image.read_bytes() for image in images]
-        self.failing, self.dice = failing, random.Random(0)
+        self.failing, self.slow_one_in, self.dice = failing, slow_one_in, random.Random(0)
 
 
 class _Handler(socketserver.StreamRequestHandler):
@@ -39,8 +39,9 @@ class _Handler(socketserver.StreamRequestHandler):
         while request := self.rfile.readline():
             while self.rfile.readline().strip():
                 pass
-            time.sleep(_LATENCY)
             number, dice = request.split()[1][1:].removesuffix(b".jpg"), self.server.dice
+            is_slow = self.server.slow_one_in and int(number or 1) % self.server.slow_one_in == 0
+            time.sleep(_SLOW_SECONDS if is_slow else _LATENCY)
             status = dice.choice([503, 429, None]) if dice.random() < self.server.failing else 200
             if not status:
                 return
@@ -49,8 +50,8 @@ class _Handler(socketserver.StreamRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(images: Sequence[Path], failing: float = 0) -> Iterator[Urls]:
-    with _Server(images, failing) as server:
+def serving(images: Sequence[Path], failing: float = 0, slow_one_in: int = 0) -> Iterator[Urls]:
+    with _Server(images, failing, slow_one_in) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield lambda count: [f"http://127.0.0.1:{server.server_address[1]}/{n}.jpg" for n in range(count)]
         server.shutdown()

@@ -10,7 +10,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import imageshards
 from imageshards import InputError
 from imageshards.cli.main import main
-from imageshards.launch.job import prepare_job
+from imageshards.launch.checks import check_job
 from imageshards.options import Options
 from imageshards.output import Prefix, Run, Status
 from support import data
@@ -19,7 +19,7 @@ from support import data
 def prepare_for_a_cluster(**flags):
     options = Options(records="image", **flags)
     run = Run("run", Prefix.parse(options.output_path), Status())
-    return prepare_job(options, run, PipelineOptions(["--runner=FlinkRunner"]))
+    return check_job(options, run, PipelineOptions(["--runner=FlinkRunner"]))
 
 
 def test_a_mistyped_bucket_is_refused(bucket):
@@ -33,7 +33,7 @@ def test_workers_are_not_started_for_images_that_cannot_be_read(tmp_path):
     with pytest.raises(InputError, match=r"None of the 12 images tried.*not_found.*--image_root"):
         prepare_for_a_cluster(**flags, image_root=tmp_path / "elsewhere")
     (tmp_path / "images/0.jpg").unlink()
-    assert prepare_for_a_cluster(**flags).job.read.source
+    assert prepare_for_a_cluster(**flags).input.source
 
 
 def test_an_unwritable_temporary_folder_is_named(tmp_path, monkeypatch, capsys):

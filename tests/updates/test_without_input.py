@@ -82,3 +82,16 @@ def test_a_repeat_comes_back_with_its_own_label_after_its_image_was_relabelled(t
         lines = [("image_uri", "action", "label", "repeats"), ("images/0.jpg", *decision)]
         imageshards.run(output_path=prefix, edits=data.write_manifest(tmp_path, lines, "decisions.csv"))
         assert sorted(record["label"] for record in data.records_of(prefix)) == labels
+
+
+@pytest.mark.parametrize("has_input", [False, True])
+def test_a_reset_that_names_no_image_is_reported(shop, has_input):
+    shop.draw_all(2)
+    rows = [("0.jpg", "cat"), ("1.jpg", "cat")]
+    shop.run(rows)
+    shop.decide(("0.jpg", "drop"))
+    summary = shop.decide(("0.jpg", "reset"), ("0.jgp", "reset"), **{"rows": rows} if has_input else {})
+    assert summary.records == 2
+    assert [one for one in summary.warnings if "resets" in one] == [
+        "--edits resets 0.jgp, which names no row of the input."
+    ]

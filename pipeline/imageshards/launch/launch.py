@@ -13,7 +13,8 @@ from imageshards import environment, storage
 from imageshards.counts import Watcher
 from imageshards.errors import Error, InputError, JobError
 from imageshards.launch import dataflow, runners
-from imageshards.launch.job import prepare_job
+from imageshards.launch.checks import check_job
+from imageshards.launch.job import job_for
 from imageshards.models.engines.gpu import REQUIRE_GPU
 from imageshards.options import Options
 from imageshards.output import Prefix, Run, Status, Summary
@@ -98,9 +99,11 @@ def launch(options: Options, watcher: Watcher = lambda total, done: None) -> Sum
     refusals = dataflow.explain_refusals if runners.is_dataflow(beam_options) else contextlib.nullcontext
     with open_status(beam_options, prefix, run_id) as status, contextlib.ExitStack() as stack:
         stack.callback(stop_helpers, run_id)
-        job, is_long = prepare_job(options, Run(run_id, prefix, status), beam_options)
-        if is_long and not job.update.has_work and runners.worker_processes(beam_options) == 1:
-            start_helpers(job.load, job.run, FEWEST_ROWS)  # they get ready while Beam does
+        run = Run(run_id, prefix, status)
+        checked = check_job(options, run, beam_options)
+        job = job_for(checked, run, beam_options)
+        if checked.input.is_long and not checked.has_work and runners.worker_processes(beam_options) == 1:
+            start_helpers(job.load, run, FEWEST_ROWS)  # they get ready while Beam does
         build(pipeline, job)
         with plain_errors(status, runners.is_local(beam_options)), watching(status, watcher):
             with refusals():

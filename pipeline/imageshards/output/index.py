@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 import json
-import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -29,10 +28,6 @@ from imageshards.records import Record, RecordSpec, SourceSize
 
 _as_json = functools.lru_cache(4096)(functools.partial(json.dumps, separators=(",", ":")))
 _quoted = json.encoder.encode_basestring_ascii
-_TEXT = r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
-_FIELDS = r'\[(?:\["[\w-]++",\d++,\d++,(?:null|\[[^\]]*+\])\],?)*+\]'
-# A line as `index_line` writes it, with its location and its URI.
-_NAMES = re.compile(rf'\[{_TEXT},"(?:[^"\\]++|\\.)*+","\w*+",\d++,{_FIELDS},[^"]*+{_TEXT}.*+\n')
 
 
 class IndexLine(NamedTuple):
@@ -89,14 +84,19 @@ def index_lines(files: ShardFiles, summary: Summary) -> Iterator[IndexLine]:
         raise Damaged(f"its index is broken ({error})") from error
 
 
+def _names(line: str) -> tuple[str, str]:
+    if "\\" not in line and line.endswith('",null]'):  # nothing is escaped, and the last text is `extras`
+        return line.split('"', 2)[1], line.rsplit('"', 4)[1]
+    parsed = IndexLine(*json.loads(line))
+    return parsed.location, parsed.uri
+
+
 def names_in(files: ShardFiles) -> list[tuple[str, str]]:
     """Each record's location and URI, from an index in today's format, in a third of `index_lines`' time."""
     try:
-        text = igzip.decompress(storage.read(files.index_file)).decode()
-    except (*BROKEN_GZIP, ValueError) as error:
+        return list(map(_names, igzip.decompress(storage.read(files.index_file)).decode().split("\n")[:-1]))
+    except (*BROKEN_GZIP, ValueError, TypeError) as error:
         raise Damaged(f"its index is broken ({error})") from error
-    names = _NAMES.findall(text)
-    return [(json.loads(f'"{at}"'), json.loads(f'"{uri}"')) for at, uri in names] if "\\" in text else names
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,6 +118,14 @@ class PreviousShard:
     def checkpoints(self) -> Iterator[Checkpoint]:
         """Of a whole shard, only the index is parsed. What any other still holds is copied into parts."""
         return self._listed() if self.is_whole() else self._salvaged()
+
+    def names(self) -> tuple[list[tuple[str, str]], bool]:
+        """Each record's location and URI, and whether an update must write the index again."""
+        files = current_files(self.prefix, self.shard)
+        if migrate.is_current(self.summary):
+            return names_in(files), False
+        lines = list(index_lines(files, self.summary))
+        return [(one.location, one.uri) for one in lines], any(one.is_outdated for one in lines)
 
     def records(self) -> Iterator[Record]:
         try:

@@ -173,7 +173,8 @@ class Loader:
         picture, field_settings = found.picture, self.field_settings
         assert picture
         digest, size = picture.digest(), picture.source_size()
-        self.sizes.check(size)
+        if self.sizes:
+            self.sizes.check(size)
         same = (c for c in item.checkpoints if is_work_on(c, digest, found.version))
         have: dict[str, SavedField] = {}
         for field in (

@@ -259,6 +259,8 @@ class Joiner:
             [one for one in image.decisions if image.is_about(one)], now.digest
         )
         lasting = [replace(one, state=STALE) if items else one for one in others if not (items and holding)]
+        if holding and holding.action == RESET and not (items or holding.was_seen):
+            self.counts.warnings.add(f"--edits resets {holding.uri}, which names no row of the input.")
         if holding:
             is_dropped = holding.action == DROP and any(one.reason == EXCLUDED for one in image.rejections)
             location = items[0].row.location if items else holding.location

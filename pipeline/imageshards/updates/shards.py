@@ -13,11 +13,10 @@ from imageshards import storage
 from imageshards.blocks import Rows
 from imageshards.errors import JobError
 from imageshards.formats import FORMATS, Damaged
-from imageshards.output import Run, migrate
-from imageshards.output.index import PreviousShard, index_lines, names_in, previous_shards
+from imageshards.output import Run
+from imageshards.output.index import PreviousShard, previous_shards
 from imageshards.output.ownership import PreviousRun
 from imageshards.output.schema import OutputRules, OutputSettings, RowCounts
-from imageshards.output.shards import current_files
 from imageshards.output.summary import object_spec
 from imageshards.stage import FlatMap, Map, PCollection, Spread, Stage, as_one
 from imageshards.updates.append import AppendTarget, check_flags, is_small
@@ -36,6 +35,7 @@ def _divided(texts: Iterable[str], shard: str, previous: PreviousRun) -> Iterato
         np.fromiter(map(crc, encoded), "<u4", len(encoded)) for crc in (zlib.crc32, google_crc32c.value)
     ]
     hashes = np.stack(halves, axis=1).view("<u8").ravel()
+    hashes.sort()  # `searchsorted` is then several times as fast
     keys = hashes % np.uint64(2 * previous.summary.records // _HASHES_TOGETHER + 1)
     return ((int(key), (shard, hashes[keys == key].tobytes())) for key in np.unique(keys))
 
@@ -48,18 +48,12 @@ def _hash_rows(rows: Rows, previous: PreviousRun, run: Run) -> Iterator[Hashes]:
 
 
 def _hash_shard(old: PreviousShard, previous: PreviousRun, run: Run) -> Iterator[Hashes]:
-    files, is_outdated = current_files(old.prefix, old.shard), False
     with run.working():
         try:
-            if migrate.is_current(old.summary):
-                names = names_in(files)
-            else:
-                lines = list(index_lines(files, old.summary))
-                names = [(one.location, one.uri) for one in lines]
-                is_outdated = any(one.is_outdated for one in lines)
+            names, is_outdated = old.names()
         except (storage.NotFound, Damaged) as error:
             raise damaged(old) from error
-        found = storage.find(files.shard)
+        found = storage.find(old.prefix.shard(old.shard.name))
         if not found or (found.size, len(names)) != (old.shard.bytes, old.shard.records):
             raise damaged(old)
     folders = [*previous.summary.folders, run.prefix.folder]
@@ -74,7 +68,7 @@ def _touched(group: tuple[int, Iterable[tuple[str, bytes]]]) -> Iterator[str]:
     rows = np.sort(np.frombuffer(b"".join(data for shard, data in blocks if not shard), "<u8"))
     for shard, data in blocks:
         hashes = np.frombuffer(data, "<u8")
-        if shard and (np.searchsorted(rows, hashes) != np.searchsorted(rows, hashes, "right")).any():
+        if shard and rows.size and (rows.take(np.searchsorted(rows, hashes), mode="clip") == hashes).any():
             yield shard
 
 

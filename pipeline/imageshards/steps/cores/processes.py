@@ -1,7 +1,8 @@
 """Helpers: a process for each core, for work that one interpreter's lock would hold up.
 
 They are not `multiprocessing`'s, which would fork the caller or import its main module again. Nor are they an
-executor's, such as loky's, since a task here goes on with its downloads while it is given more.
+executor's, such as loky's: a call there must wait for its slowest download, while a task here takes more rows
+meanwhile. docs/development.md has the figures.
 """
 
 import contextlib
