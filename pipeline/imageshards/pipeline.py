@@ -37,14 +37,14 @@ def build(pipeline: beam.Pipeline, job: Job) -> None:
     start: PCollection[bytes] = pipeline | "Start" >> beam.Impulse()
     previous = start | ClaimOutput(run)
 
-    lines, row_counts = read(start, job.read, run)
-    matched = match(lines, row_counts, previous, job.update, run)
+    rows_read, row_counts = read(start, job.read, run)
+    matched = match(rows_read, row_counts, previous, job.update, run)
     placed, output_plan = plan(matched, row_counts, previous, job.plan, run)
 
     batches = in_batches(placed, output_plan, job.load, run)
     saved = batches | ProcessImages(job.load, job.embed, output_plan, matched.moved, run)  # load, embed, save
 
-    shard_plan = saved | CheckRows(lines, matched, output_plan, previous, job.output, run)
+    shard_plan = saved | CheckRows(rows_read, matched, output_plan, previous, job.output, run)
     shards = saved | WriteShards(shard_plan, previous, job.output.settings_ids, job.update.reuses, run)
     changes = shards | Compare(saved, shard_plan, previous, run) if job.update.has_work else None
     _ = shards | Commit(shard_plan, changes, job.overwrite, run)

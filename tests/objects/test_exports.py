@@ -225,14 +225,15 @@ def test_yolo_lines_give_the_same_shapes_with_a_confidence_and_a_track(tmp_path_
 
 
 def test_class_ids_past_the_names_are_blamed_on_the_names(tmp_path, tmp_path_factory):
-    write_files(tmp_path, yolo("2 .2 .25 .2 .25\n" * 150 + "0 .2 .25 .2 .25\n" * 10))
+    found_in(tmp_path, yolo("2 .2 .25 .2 .25\n" * 150 + "0 .2 .25 .2 .25\n" * 10))
     with pytest.raises(JobError) as raised:
         imageshards.run(input_path=tmp_path, output_path=tmp_path_factory.mktemp("out") / "d")
     message = str(raised.value)
-    write_files(tmp_path, yolo("2 .2 .25 .2 .25\n"))
     assert "its class id is 2, and the names end at 0" in message and "--input_dict" in message
     assert "convention" not in message and "--max_failure_ratio" not in message
-    assert only(found_in(tmp_path, input_dict="names.txt")) == Found(None, ("2",), (BOX,))
+    assert only(found_in(tmp_path, yolo("2 .2 .25 .2 .25\n"), input_dict="names.txt")) == Found(
+        None, ("2",), (BOX,)
+    )
 
 
 def test_class_lists_that_disagree_stop_the_job(tmp_path):

@@ -22,14 +22,7 @@ from imageshards.inputs.annotated import (
     yolo_keras,
 )
 from imageshards.inputs.base import PREVIEW, File, Input, InputSettings, Reading
-from imageshards.inputs.layouts import (
-    class_folders,
-    huggingface,
-    img2dataset,
-    listed,
-    metadata,
-    shards,
-)
+from imageshards.inputs.layouts import class_folders, huggingface, img2dataset, listed, metadata, shards
 from imageshards.inputs.layouts.base import Evidence, Layout
 from imageshards.inputs.layouts.files import Files, Glob
 from imageshards.inputs.locations import below

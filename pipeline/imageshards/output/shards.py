@@ -12,10 +12,7 @@ from imageshards import storage
 from imageshards.inputs.locations import turn_in_stream
 from imageshards.output.digests import digest
 from imageshards.output.prefix import Prefix
-from imageshards.output.summary import (
-    Shard,
-    Summary,
-)
+from imageshards.output.summary import Shard, Summary
 from imageshards.rows import SPLITS, Row, composed
 
 RANKS = 1 << 64

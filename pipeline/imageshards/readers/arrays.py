@@ -9,14 +9,7 @@ import numpy as np
 
 from imageshards.errors import JobError
 from imageshards.readers.examples import input_of, label_of
-from imageshards.readers.selection import (
-    Feature,
-    ImageSize,
-    Selection,
-    Unlabelled,
-    check_positive,
-    select,
-)
+from imageshards.readers.selection import Feature, ImageSize, Selection, Unlabelled, check_positive, select
 from imageshards.rows import Value
 
 

@@ -206,7 +206,7 @@ def check_rows(
 
 
 class CheckRows(Stage[SavedBatch, ShardPlan]):
-    lines: PCollection[RowsRead]
+    rows_read: PCollection[RowsRead]
     matched: Matched
     output_plan: PCollection[OutputPlan]
     previous: PCollection[PreviousRun]
@@ -216,7 +216,7 @@ class CheckRows(Stage[SavedBatch, ShardPlan]):
     def expand(self, saved: PCollection[SavedBatch]) -> PCollection[ShardPlan]:
         # Each is taken apart where it is made: a Flatten of the whole would carry the rows along.
         joins = {f"Join{number}": each for number, each in enumerate(self.matched.joins)}
-        outcomes: dict[str, PCollection[Any]] = {"Read": self.lines, **joins, "Saved": saved}
+        outcomes: dict[str, PCollection[Any]] = {"Read": self.rows_read, **joins, "Saved": saved}
         counts = [each | f"{name}Counts" >> Map(_counts) for name, each in outcomes.items()]
         rejected = [each | f"{name}Rejections" >> FlatMap(_by_chunk) for name, each in outcomes.items()]
         chunks = rejected | "Rejections" >> beam.Flatten() | beam.GroupByKey() | Map(_write_chunk, self.run)

@@ -16,14 +16,7 @@ from imageshards.output.ownership import PreviousRun
 from imageshards.output.shards import new_shard_id
 from imageshards.output.versions import earlier_versions
 from imageshards.output.writing import ShardPlan, StagedShard
-from imageshards.stage import (
-    FlatMap,
-    Map,
-    PCollection,
-    Spread,
-    Stage,
-    as_one,
-)
+from imageshards.stage import FlatMap, Map, PCollection, Spread, Stage, as_one
 from imageshards.steps.compare import Changes
 
 _STEPS_TOGETHER = 128

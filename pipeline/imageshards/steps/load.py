@@ -16,13 +16,7 @@ from imageshards.inputs.fetching import FetchedImage, Picture, find_picture
 from imageshards.item import Checkpoint, Download, FailedDownload, LoadedItem, PlacedItem, SavedField, quickly
 from imageshards.output.digests import digest as digest_of
 from imageshards.output.migrate import is_work_on
-from imageshards.output.parts import (
-    MASK,
-    PART_BYTES,
-    FieldSettings,
-    entry_of,
-    saved_field_of,
-)
+from imageshards.output.parts import MASK, PART_BYTES, FieldSettings, entry_of, saved_field_of
 from imageshards.records import SourceSize
 from imageshards.rows import FILTERED, Row, Unusable
 from imageshards.steps.annotate import Annotator
@@ -324,11 +318,9 @@ class LoadTask(Task[PlacedItem, Batch]):
 
     def _next(self) -> LoadedItem:
         item, found = self._work_queue.take()
-        return (
-            found
-            if isinstance(found, LoadedItem)
-            else self._loader.load(item, self._moved, MemoryClaim(), found)
-        )
+        if isinstance(found, LoadedItem):
+            return found
+        return self._loader.load(item, self._moved, MemoryClaim(), found)
 
     def finish(self) -> Iterator[Batch]:
         while self._work_queue.open:

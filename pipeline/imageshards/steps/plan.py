@@ -21,9 +21,7 @@ from imageshards.output.schema import OutputRules, RowCounts
 from imageshards.output.shards import Sharding, rank
 from imageshards.output.splits import SplitRules
 from imageshards.stage import FlatMap, Group, GroupBlocks, Map, PCollection, Stage, Sum, as_one
-from imageshards.steps.split import (
-    AssignSplits,
-)
+from imageshards.steps.split import AssignSplits
 from imageshards.updates.append import AppendTarget
 from imageshards.updates.join import Matched
 

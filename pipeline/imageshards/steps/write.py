@@ -1,8 +1,7 @@
 """From saved work to staged shards."""
 
-import copy
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
 
 import apache_beam as beam
@@ -33,12 +32,12 @@ def _unpack(name: str, previous: PreviousRun, settings_ids: tuple[str, ...], run
 
 
 class _SharedWriting(ProcessTask[Slices, StagedShard]):
-    def __init__(self, task: WriteTask, helpers: Helpers) -> None:
+    def __init__(self, make: Callable[[], WriteTask], helpers: Helpers) -> None:
         super().__init__(helpers, together=1)
-        self._task = task
+        self._make = make
 
     def start_in(self, helper: Helper, number: int) -> Connection:
-        return helper.start_task(functools.partial(copy.copy, self._task), ())
+        return helper.start_task(self._make, ())
 
 
 def _writing(
@@ -49,12 +48,12 @@ def _writing(
     unpacked: Iterable[str],
 ) -> Task[Slices, StagedShard]:
     """`unpacked` is a side input only so that the runner waits for it."""
-    task, helpers = WriteTask(settings_ids, run, shard_plan, previous), helpers_of(run.id)
-    return _SharedWriting(task, helpers) if helpers.started else task
+    make, helpers = functools.partial(WriteTask, settings_ids, run, shard_plan, previous), helpers_of(run.id)
+    return _SharedWriting(make, helpers) if helpers.started else make()
 
 
 class WriteShards(Stage[SavedBatch, StagedShard]):
-    """Writes those that are not on disk already, once the checks have let the job go on."""
+    """Writes the shards that are not on disk already, once the checks have let the job go on."""
 
     shard_plan: PCollection[ShardPlan]
     previous: PCollection[PreviousRun]

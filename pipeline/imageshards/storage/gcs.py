@@ -23,15 +23,7 @@ from google.cloud.storage import Blob, Bucket
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 
 from imageshards.environment import REQUESTER_PAYS, setting
-from imageshards.storage.base import (
-    Fetched,
-    FileInfo,
-    Forbidden,
-    NotFound,
-    Reserve,
-    StorageError,
-    WebRules,
-)
+from imageshards.storage.base import Fetched, FileInfo, Forbidden, NotFound, Reserve, StorageError, WebRules
 from imageshards.storage.remote import CHUNK, Body, Buckets, PassingError, may_pass
 
 LOG_IN = "Log in with `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."

@@ -13,15 +13,7 @@ import urllib3
 
 from imageshards import environment
 from imageshards.environment import REQUESTER_PAYS, setting
-from imageshards.storage.base import (
-    Fetched,
-    FileInfo,
-    Forbidden,
-    NotFound,
-    Reserve,
-    StorageError,
-    WebRules,
-)
+from imageshards.storage.base import Fetched, FileInfo, Forbidden, NotFound, Reserve, StorageError, WebRules
 from imageshards.storage.remote import CHUNK, Body, Buckets, PassingError, may_pass
 
 boto3 = environment.require("boto3", "s3", "s3://")

@@ -8,15 +8,7 @@ from typing import BinaryIO, NoReturn
 from imageshards.errors import InputError
 from imageshards.rows import Unusable
 from imageshards.storage import downloads
-from imageshards.storage.base import (
-    Fetched,
-    FileInfo,
-    Forbidden,
-    NotFound,
-    Reserve,
-    StorageError,
-    WebRules,
-)
+from imageshards.storage.base import Fetched, FileInfo, Forbidden, NotFound, Reserve, StorageError, WebRules
 from imageshards.storage.connections import Deadline, Reply, Url
 from imageshards.storage.hosts import FailedRequest, hosts_for
 from imageshards.storage.remote import CHUNK, PassingError, Remote, spooling

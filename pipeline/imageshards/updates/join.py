@@ -347,14 +347,14 @@ def _as_items(rows: Rows) -> Items:
 
 
 def match(
-    lines: PCollection[Any],
+    rows_read: PCollection[Any],
     row_counts: PCollection[RowCounts],
     previous: PCollection[PreviousRun],
     settings: UpdateSettings,
     run: Run,
 ) -> Matched:
-    """Joins the rows in `lines` with what the prefix holds already."""
-    rows, is_update = field_of(lines, "rows"), settings.has_work or bool(settings.edits)
+    """Joins the rows in `rows_read` with what the prefix holds already."""
+    rows, is_update = field_of(rows_read, "rows"), settings.has_work or bool(settings.edits)
     if not (is_update or settings.names_may_clash):
         return Matched(rows | "Items" >> Map(_as_items))
     needed, unchanged, appended_to, rejected = previous, None, None, None
@@ -362,7 +362,7 @@ def match(
         appended_to = rows | ChooseShards(
             row_counts, previous, settings.rules, settings.output, settings.opens_all, run
         )
-        rejected = field_of(lines, "rejections")
+        rejected = field_of(rows_read, "rejections")
     elif settings.reuses and not settings.edits:
         unchanged = rows | FindUnchanged(row_counts, previous, settings.output.summed_up(), run)
         rows, needed = rows | "DropRows" >> DropIf(unchanged), previous | "DropShards" >> DropIf(unchanged)

@@ -8,12 +8,7 @@ from functools import partial
 from typing import Any
 
 from imageshards.inputs import shapes
-from imageshards.inputs.annotated.base import (
-    AnnotatedImage,
-    AnnotatedInput,
-    Inventory,
-    first_with_head,
-)
+from imageshards.inputs.annotated.base import AnnotatedImage, AnnotatedInput, Inventory, first_with_head
 from imageshards.inputs.base import File
 from imageshards.inputs.fields import KnownFields
 from imageshards.inputs.layouts.base import Layout

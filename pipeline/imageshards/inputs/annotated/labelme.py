@@ -15,12 +15,7 @@ from imageshards import storage
 from imageshards.errors import InputError
 from imageshards.images import masks
 from imageshards.inputs import shapes
-from imageshards.inputs.annotated.base import (
-    AnnotatedImage,
-    AnnotatedInput,
-    Inventory,
-    first_with_head,
-)
+from imageshards.inputs.annotated.base import AnnotatedImage, AnnotatedInput, Inventory, first_with_head
 from imageshards.inputs.annotated.coco import is_one_object
 from imageshards.inputs.base import File
 from imageshards.inputs.fields import KnownFields

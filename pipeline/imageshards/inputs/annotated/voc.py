@@ -7,12 +7,7 @@ from functools import partial
 from xml.etree import ElementTree
 
 from imageshards.inputs import shapes
-from imageshards.inputs.annotated.base import (
-    AnnotatedImage,
-    AnnotatedInput,
-    Inventory,
-    first_with_head,
-)
+from imageshards.inputs.annotated.base import AnnotatedImage, AnnotatedInput, Inventory, first_with_head
 from imageshards.inputs.annotated.class_masks import ClassMasks
 from imageshards.inputs.annotated.mask_kinds import MaskKind, kind_of_masks
 from imageshards.inputs.annotated.splits import ImageList, lists_in

@@ -9,14 +9,7 @@ from itertools import chain, islice, takewhile
 from imageshards import storage
 from imageshards.counts import Counts
 from imageshards.errors import InputError
-from imageshards.inputs.base import (
-    PREVIEW,
-    SAMPLE_ROWS,
-    ColumnsTaken,
-    File,
-    FileKind,
-    Reading,
-)
+from imageshards.inputs.base import PREVIEW, SAMPLE_ROWS, ColumnsTaken, File, FileKind, Reading
 from imageshards.inputs.locations import Locator, locate, stream_of, with_suffix
 from imageshards.inputs.split_words import checked_split
 from imageshards.inputs.tables import ranges
