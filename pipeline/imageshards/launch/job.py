@@ -123,12 +123,8 @@ def _output_settings(checked: CheckedJob, fields: FieldSettings) -> OutputSettin
 
 
 def _update_settings(checked: CheckedJob, output: OutputSettings, run: Run) -> UpdateSettings:
-    options, source, edits, old = (
-        checked.options,
-        checked.input.source,
-        checked.edit_files,
-        checked.appended_to,
-    )
+    options, source = checked.options, checked.input.source
+    edits, old = checked.edit_files, checked.appended_to
     reuses = checked.has_work and not options.fresh
     may_relabel = bool(edits and (edits.given or (old and old.edits.get("unmatched"))))
     reader = ContentReader(run.id, checked.web, options.annotation_frame)

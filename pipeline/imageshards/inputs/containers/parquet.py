@@ -132,13 +132,8 @@ def _layout(file: File, parquet: Any) -> tuple[str | None, Table]:
         and not any(LABEL_NAME.fullmatch(plain(n)) for n in names)
     ):
         settings = replace(settings, label_column=next(iter(classes)))
-    for flag in (
-        "uri_column",
-        "label_column",
-        "group_column",
-        "caption_column",
-        "target_column",
-    ):  # numbers count the hidden columns too
+    # A column's number counts the hidden columns too.
+    for flag in ("uri_column", "label_column", "group_column", "caption_column", "target_column"):
         if (number := getattr(settings, flag) or "").isdecimal() and 0 < int(number) <= len(schema):
             settings = replace(settings, **{flag: schema.names[int(number) - 1]})
     sample = [record | partitions for record in _first_records(parquet, names)]
