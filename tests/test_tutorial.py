@@ -21,6 +21,7 @@ ENDINGS = {
 }
 pytestmark = pytest.mark.slow
 PREFIX, PHOTOS_A_LABEL = "out/flowers", 50
+UNDER_TWO_LABELS = "15922772266_1167a06620.jpg"
 
 
 def executed(blocks):
@@ -35,6 +36,8 @@ def followed(shared_data, tmp_path_factory):
     prepare_or_skip("resnet50")
     source, folder = shared_data / "flowers/photos", tmp_path_factory.mktemp("tutorial")
     copy_flowers(shared_data, folder / "photos", PHOTOS_A_LABEL)
+    for label in ("roses", "tulips"):
+        shutil.copy(source / label / UNDER_TWO_LABELS, folder / "photos" / label)
     shutil.copyfile(max((source / "sunflowers").iterdir()), folder / "new.jpg")
     with contextlib.chdir(folder):
         return SimpleNamespace(folder=folder, printed=list(map(run, COMMANDS)))
@@ -56,7 +59,8 @@ def test_the_commands_do_what_the_page_says(followed):
     assert float(re.search(r"images \(([0-9.]+)%", exported)[1]) >= 99
     summary = data.summary_of(PREFIX)
     assert summary["counters"]["embedded"] == 0
-    assert summary["records"] + summary["rejections"]["excluded"] == 5 * PHOTOS_A_LABEL
+    photos = list(followed.folder.glob("photos/*/*"))
+    assert summary["records"] + summary["rejections"]["excluded"] == len(photos) >= 5 * PHOTOS_A_LABEL
     assert [line.split()[2] for line in search.splitlines()].count("sunflowers") >= 3
 
 
