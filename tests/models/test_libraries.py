@@ -234,3 +234,8 @@ def test_every_export_of_every_named_model_gives_predicts_labels(source, shared_
     for target in ["f.onnx"] if model.from_torch else ["f.onnx", "f.tflite", "served"]:
         assert main(["export", f"{tmp_path}/clf", f"{tmp_path}/{target}"]) == 0
         assert "predict's label for 15 of 15" in capsys.readouterr().out
+    import onnx
+
+    exported = onnx.load(tmp_path / "f.onnx")
+    onnx.checker.check_model(exported, full_check=True)
+    assert {node.domain for node in exported.graph.node} == {""}  # so that any runtime has its operators

@@ -1,12 +1,13 @@
 """An .onnx file, by the converter of the framework that prepared the model."""
 
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from imageshards.environment import require, usable_cores
+from imageshards.environment import import_tensorflow, require, usable_cores
 from imageshards.inputs.fetching import Picture
 from imageshards.models.torch_files import Usage, require_libraries
 from imageshards.models.transfer import local_folder
@@ -35,12 +36,44 @@ def _replace_erfc(graph: Any) -> None:
     graph.node.extend(nodes)
 
 
+def _session(model: Path | bytes, options: Any) -> Any:
+    onnxruntime.disable_telemetry_events()
+    options.intra_op_num_threads = usable_cores()
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def _simplified(model: Any) -> Any:
+    """With constants folded and needless transposes gone. The basic level keeps to ONNX's own operators."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with tempfile.TemporaryDirectory(prefix="imageshards-export-") as scratch:
+        options.optimized_model_filepath = f"{scratch}/simplified.onnx"
+        _session(model.SerializeToString(), options)
+        simplified = onnx.load(options.optimized_model_filepath)
+    simplified.ClearField("opset_import")  # it lists every set that onnxruntime knows
+    simplified.opset_import.extend(model.opset_import)
+    return simplified
+
+
 def _from_tensorflow(graph: Any) -> Any:
-    function, spec = graph.on_pixels(batch_size=None)
-    converter = require("tf2onnx", "onnx", "An .onnx file").convert
-    model, _ = converter.from_function(function, [spec], opset=_OPSETS["tensorflow"])
+    """tf2onnx's steps, without its optimizers: each pass of theirs keeps two more copies of the weights."""
+    tf, tf2onnx = import_tensorflow(), require("tf2onnx", "onnx", "An .onnx file")
+    function = graph.on_pixels(batch_size=None)[0].get_concrete_function()
+    pixels, output = function.inputs[0].name, function.outputs[0].name
+    with tf.device("/cpu:0"):
+        frozen = tf2onnx.tf_loader.from_function(function, [pixels], [output])
+    with tf.Graph().as_default() as imported:
+        tf.import_graph_def(frozen, name="")
+        model = tf2onnx.tfonnx.process_tf_graph(
+            imported,
+            continue_on_error=True,
+            opset=_OPSETS["tensorflow"],
+            input_names=[pixels],
+            output_names=[output],
+            tensors_to_rename={pixels: "pixels", output: graph.output_name},
+        ).make_model("imageshards")
     _replace_erfc(model.graph)
-    return model
+    return _simplified(model)
 
 
 def _from_torch(network: TrainedNetwork) -> Any:
@@ -79,8 +112,5 @@ def write(network: TrainedNetwork, path: Path) -> None:
 
 
 def load(network: TrainedNetwork, path: Path) -> Callable[[Picture], np.ndarray]:
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = usable_cores()
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    session = _session(path, onnxruntime.SessionOptions())
     return lambda picture: session.run([network.output_name], {"pixels": network.pixels_of(picture)})[0][0]
