@@ -22,9 +22,9 @@ class Graph(TrainedNetwork):
         scores = tf.matmul(self.body(tf.cast(pixels, tf.float32) / 255), head.weights) + head.bias
         return {"label": tf.nn.softmax, "labels": tf.sigmoid, "targets": tf.identity}[head.task](scores)
 
-    def on_pixels(self, batch_size: int | None) -> tuple[Any, Any]:
-        """A function of uint8 pixels, and its input's description."""
+    def on_pixels(self, batch_size: int | None) -> Any:
+        """A concrete function of uint8 pixels."""
         spec = tf.TensorSpec([batch_size, self.input.size, self.input.size, 3], tf.uint8, name="pixels")
         return tf.function(
             lambda pixels: {self.output_name: self.outputs(pixels)}, [spec], autograph=False
-        ), spec
+        ).get_concrete_function()

@@ -58,7 +58,7 @@ def _simplified(model: Any) -> Any:
 def _from_tensorflow(graph: Any) -> Any:
     """tf2onnx's steps, without its optimizers: each pass of theirs keeps two more copies of the weights."""
     tf, tf2onnx = import_tensorflow(), require("tf2onnx", "onnx", "An .onnx file")
-    function = graph.on_pixels(batch_size=None)[0].get_concrete_function()
+    function = graph.on_pixels(batch_size=None)
     pixels, output = function.inputs[0].name, function.outputs[0].name
     with tf.device("/cpu:0"):
         frozen = tf2onnx.tf_loader.from_function(function, [pixels], [output])

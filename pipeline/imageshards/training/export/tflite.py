@@ -14,7 +14,7 @@ from imageshards.training.folder import as_json
 
 
 def write(network: Graph, path: Path) -> None:
-    function = network.on_pixels(batch_size=1)[0].get_concrete_function()
+    function = network.on_pixels(batch_size=1)
     module = tf.Module()
     module.weights = list(function.variables)
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
