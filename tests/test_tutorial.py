@@ -59,8 +59,7 @@ def test_the_commands_do_what_the_page_says(followed):
     assert float(re.search(r"images \(([0-9.]+)%", exported)[1]) >= 99
     summary = data.summary_of(PREFIX)
     assert summary["counters"]["embedded"] == 0
-    photos = list(followed.folder.glob("photos/*/*"))
-    assert summary["records"] + summary["rejections"]["excluded"] == len(photos) >= 5 * PHOTOS_A_LABEL
+    assert summary["records"] + summary["rejections"]["excluded"] == 5 * PHOTOS_A_LABEL + 2
     assert [line.split()[2] for line in search.splitlines()].count("sunflowers") >= 3
 
 
